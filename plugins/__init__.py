@@ -1,0 +1,1 @@
+"""The built-in checks, reporters and pool adapters."""
