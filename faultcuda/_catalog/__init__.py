@@ -1,0 +1,18 @@
+"""What each CUDA function does and what each error means. Importing it needs only the standard library."""
+
+from .errors import UNLOADING, Error, find_error
+from .functions import FAMILIES, FUNCTIONS, KINDS, Effect, Function, Kind, describe, driver_calls
+
+__all__ = [
+    "FAMILIES",
+    "FUNCTIONS",
+    "KINDS",
+    "UNLOADING",
+    "Effect",
+    "Error",
+    "Function",
+    "Kind",
+    "describe",
+    "driver_calls",
+    "find_error",
+]

@@ -1,0 +1,55 @@
+"""A CUDA call, and where it came from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Frame(NamedTuple):
+    path: str
+    """The source file, or a native frame's binary if it has no debug information."""
+    line: int
+    """0 if unknown."""
+    function: str
+    """Qualified, and demangled."""
+    module: str = ""
+    """The Python module, or the file name of a native frame's binary."""
+    vendor: bool = False
+    """Whether it belongs to CUDA, a framework or faultcuda, and so is not the user's line."""
+
+    def location(self, root: Path) -> str:
+        """`lib.py:80`, relative to `root` where it lies below it."""
+        path = Path(self.path)
+        shown = str(path.relative_to(root) if path.is_relative_to(root) else path)
+        return f"{shown}:{self.line}" if self.line else f"{shown}:{self.function}"
+
+
+Stack = tuple[Frame, ...]
+"""Innermost frame first, without those of the standard library and the test runner."""
+
+
+def user_frames(stack: Stack) -> Stack:
+    """The frames that the user can edit, or all if there is none."""
+    return tuple(frame for frame in stack if not frame.vendor) or stack
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    family: str | None
+    stack: Stack
+    stack_id: str
+    """Names the function and its stack in a spec's `stack=`. It is the same in every run of the same code."""
+    resource: str = ""
+    """The kind of resource that it acquires or releases."""
+    handle: int = 0
+    size: int = 0
+    kernel: str = ""
+    thread: str = ""
+    error: str = ""
+    """The name of the error that it returned, if any."""
+
+    @property
+    def site(self) -> Frame | None:
+        """The user's line that made the call."""
+        return next(iter(user_frames(self.stack)), None)

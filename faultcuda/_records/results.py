@@ -1,0 +1,75 @@
+"""What is concluded from the runs."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .calls import Call, Stack
+
+
+@dataclass
+class Finding:
+    """A check sets the first five fields, and faultcuda the rest."""
+
+    kind: str
+    message: str
+    cause: Stack = ()
+    """The lines to blame, innermost first. Findings of one kind with one cause are the same bug."""
+    severity: str = "error"
+    """error or warning."""
+    details: str = ""
+    """Further lines, such as the stacks of a hang."""
+    test: str = ""
+    fault: str = ""
+    """The spec. Empty if the finding needs no fault."""
+    call: Call | None = None
+    """The call that was failed."""
+    replay: str = ""
+    timeline: list[Call] = field(default_factory=list)
+    count: int = 1
+    """How many of the test's trials gave it."""
+    suppressed: str = ""
+    """Why it does not fail the run: `baseline`, or `accepted: REASON`."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The trials of one test that fail one call stack with one error and end alike."""
+
+    call: Call
+    error: str
+    verdict: str
+    """survived, failed (an error finding, even a suppressed one), not-fired, unmodelled, or cut (by max-trials)."""
+    kinds: tuple[str, ...] = ()
+    """The kinds of the findings, warnings too."""
+    count: int = 1
+
+
+@dataclass
+class Result:
+    """All that is known of one test or command."""
+
+    id: str
+    outcome: str
+    """That of the run without faults, or of the marked test."""
+    trials: int = 0
+    swept: bool = False
+    """Whether a sweep was asked for, even if none could be made."""
+    calls: int = 0
+    fired: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    unswept: list[Call] = field(default_factory=list)
+    """The calls that the sweep has no error for, or that `only` left out."""
+    notes: list[str] = field(default_factory=list)
+    """Why it was not swept, what the simulator refused, and the faults of its kernels."""
+
+
+@dataclass
+class Report:
+    device: str
+    """gpu or sim."""
+    root: Path
+    results: list[Result]
+    interrupted: bool = False
+    failures: list[str] = field(default_factory=list)
+    """Why the gate is shut, a sentence each."""

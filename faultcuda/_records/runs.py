@@ -1,0 +1,112 @@
+"""What was observed in one run of a test or a command."""
+
+from dataclasses import dataclass, field, fields
+
+from .calls import Call, Stack
+
+
+@dataclass(frozen=True)
+class Reached:
+    """All the calls that one stack made."""
+
+    call: Call
+    count: int
+    released_from: Stack = ()
+    """Where what it acquired was last released."""
+
+
+@dataclass(frozen=True)
+class Firing:
+    fault: str
+    """The spec."""
+    call: Call
+    """Its `error` is the injected one."""
+    status_discarded: bool = False
+    """Whether the calling line is known to throw the status away."""
+
+
+@dataclass(frozen=True)
+class Raised:
+    types: tuple[str, ...]
+    """The exception's class, then its bases, each as `module.name`."""
+    message: str
+    stack: Stack
+    chained: bool = False
+    """Whether it was raised while another was being handled."""
+
+    def __str__(self) -> str:
+        return f"{self.types[0].rpartition('.')[2]}: {self.message}".removesuffix(": ")
+
+
+@dataclass(frozen=True)
+class BadRelease:
+    call: Call
+    reason: str
+    earlier: Call | None = None
+    """The release or the acquisition that proves it bad."""
+
+
+@dataclass(frozen=True)
+class StaleRead:
+    """An injected error that was read as the last error after later calls had succeeded."""
+
+    call: Call
+    firing: Firing
+
+
+@dataclass
+class Run:
+    outcome: str = ""
+    """passed, failed, skipped, xfailed, xpassed, crashed or hung."""
+    seconds: float = 0
+    faults: list[str] = field(default_factory=list)
+    """The specs that were armed."""
+    reached: list[Reached] = field(default_factory=list)
+    fired: list[Firing] = field(default_factory=list)
+    """The first few firings of each fault."""
+    timeline: list[Call] = field(default_factory=list)
+    """The acquisitions, releases and injected failures around the first firing, in order."""
+    survivors: list[Call] = field(default_factory=list)
+    """The acquisitions of this run that nothing had released when it ended."""
+    retired: list[int] = field(default_factory=list)
+    """The handles from before this run that it released."""
+    late_releases: list[Call] = field(default_factory=list)
+    """The acquisitions that only the cycle collector released."""
+    bad_releases: list[BadRelease] = field(default_factory=list)
+    pool_growth: list[tuple[str, int]] = field(default_factory=list)
+    """For each framework's pool, how many more bytes were in use at the end than at the start."""
+    stale_reads: list[StaleRead] = field(default_factory=list)
+    open_captures: list[Call] = field(default_factory=list)
+    context_before: str = ""
+    context_after: str = ""
+    """The main thread's context in words, such as `device 0`. Empty if it has none."""
+    context_switch: Call | None = None
+    """The last call that set it."""
+    raised: Raised | None = None
+    """The first exception that the test did not catch."""
+    unraisable: list[Raised] = field(default_factory=list)
+    unmodelled: list[str] = field(default_factory=list)
+    """What the simulator refused. Such a run gives no finding."""
+    notes: list[str] = field(default_factory=list)
+    ending: str = ""
+    """How the process crashed or hung, such as `died of SIGABRT`."""
+    ending_stack: Stack = ()
+    ending_details: str = ""
+    """The stacks of its threads, and its last output."""
+    exit_code: int | None = None
+    stdout_digest: str | None = None
+    """Only for a command."""
+    rerun: "Run | None" = None
+    """The next run in the same process, without faults. For a command's control, a second control."""
+
+    def absorb(self, part: "Run") -> None:
+        """Add what another shim, process or moment observed."""
+        for name in _FIELDS:
+            mine, theirs = getattr(self, name), getattr(part, name)
+            if isinstance(mine, list):
+                mine.extend(theirs)
+            elif theirs:
+                setattr(self, name, theirs)
+
+
+_FIELDS = [each.name for each in fields(Run)]

@@ -1,0 +1,18 @@
+"""Which calls fail, with what, and when."""
+
+from .fault import ALWAYS, EXIT, ONWARD, Fault
+from .places import Place, kernel_matches, read_place
+from .spec import Spec, parse_spec, read_spec
+
+__all__ = [
+    "ALWAYS",
+    "EXIT",
+    "ONWARD",
+    "Fault",
+    "Place",
+    "Spec",
+    "kernel_matches",
+    "parse_spec",
+    "read_place",
+    "read_spec",
+]

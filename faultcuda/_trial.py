@@ -1,0 +1,65 @@
+"""What a check is shown."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ._catalog import Error, find_error
+from ._records import Call, Frame, Run, Stack, user_frames
+from ._rules import Place
+
+_INLINE_SCOPES = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>", "<lambda>", "<locals>")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A test or a command."""
+
+    id: str
+    root: Path
+    body: tuple[Place, ...] = ()
+    """The test's own code: its function and its function-scoped fixtures, or a command's `main`."""
+    is_command: bool = False
+    raises: tuple[str, ...] = ()
+    """The exception classes that a sweep expects, each as `module.name`."""
+    caches: tuple[Place, ...] = ()
+
+    def owns(self, frame: Frame | None) -> bool:
+        """Whether the line is in the test's own body."""
+        if frame is None:
+            return False
+        scopes = frame.function.split(".")
+        while len(scopes) > 1 and scopes[-1] in _INLINE_SCOPES:
+            scopes.pop()
+        return any(place.holds(frame._replace(function=".".join(scopes))) for place in self.body)
+
+    def where(self, what: Call | Stack) -> str:
+        """The user's line, as `lib.py:80`."""
+        frames = user_frames(what.stack if isinstance(what, Call) else what)
+        return frames[0].location(self.root) if frames else "an unknown line"
+
+    def blame(self, stack: Stack) -> Stack:
+        """A cause for a finding. The innermost line alone is often a wrapper that every caller shares."""
+        frames = user_frames(stack)
+        return frames[:1] + tuple(frame for frame in frames[1:2] if not self.owns(frame))
+
+
+@dataclass(frozen=True)
+class Trial:
+    subject: Subject
+    run: Run
+    control: Run | None = None
+    """The run without faults. A marked test has none. A sweep also shows its control as a trial of its own."""
+
+    @property
+    def failed_call(self) -> Call | None:
+        return self.run.fired[0].call if self.run.fired else None
+
+    @property
+    def errors(self) -> list[Error]:
+        """The errors that were injected."""
+        return [find_error(firing.call.error) for firing in self.run.fired]
+
+    @property
+    def recoverable(self) -> bool:
+        """Whether CUDA still worked afterwards: no error was sticky, and none was `unloading`."""
+        return all(error.recoverable for error in self.errors)

@@ -1,0 +1,3 @@
+"""Reporters."""
+
+REPORTERS: list[object] = []
