@@ -1,0 +1,193 @@
+"""Arrays, textures and surfaces. They can be made, copied and destroyed, but no kernel can sample them."""
+
+from math import prod
+from typing import Any
+
+from faultcuda._errors import Unmodelled
+from faultcuda._sim.model.arrays import FORMATS, Array, MipmappedArray, Surface, Texture
+from faultcuda._sim.model.memory import INTERNAL
+from faultcuda._sim.model.transfers import Extent
+from faultcuda._sim.status import INVALID_CHANNEL_DESCRIPTOR, CudaError, require
+from faultcuda._sim.table import Call, Struct, api
+
+_LAYERED = 1
+_NO_KIND = 3
+_ARRAY, _MIPMAP, _LINEAR, _PITCHED = range(4)  # cudaResourceType
+
+
+def _format_of(channel: Struct) -> tuple[int, int]:
+    """A cudaChannelFormatDesc as the driver's format and number of channels."""
+    require(channel)
+    if channel.f > _NO_KIND:
+        raise Unmodelled("The simulator models arrays of plain integers and floats only. Run this on a GPU.")
+    bits = [channel.x, channel.y, channel.z, channel.w]
+    count = sum(map(bool, bits))
+    found = [number for number, each in FORMATS.items() if each == (channel.f, channel.x)]
+    require(found and count != 3 and bits[:count] == [channel.x] * count, INVALID_CHANNEL_DESCRIPTOR)
+    return found[0], count
+
+
+def _create(call: Call, shape: Extent, array_format: int, channels: int, flags: int) -> Array:
+    context, (width, height, depth) = call.context, shape
+    if array_format > max(FORMATS):
+        raise Unmodelled("The simulator models arrays of plain integers and floats only. Run this on a GPU.")
+    require(array_format in FORMATS and channels in (1, 2, 4) and flags <= 0xFF)
+    require(width and (height or not depth or flags & _LAYERED))
+    kind = "maxTexture2DLayered" if flags & _LAYERED else "maxTexture3D" if depth else "maxTexture2D"
+    require(all(size <= most for size, most in zip(shape, context.device.properties[kind], strict=False)))
+    array = Array(shape, array_format, channels, flags)
+    array.block = call.machine.memory.on_device(INTERNAL, prod(array.extent), context.device, context)
+    array.owner = context
+    return call.machine.add(array)
+
+
+def _runtime_arguments(channel: Struct, extent: Struct, flags: int) -> tuple[Extent, int, int, int]:
+    return (extent.width, extent.height, extent.depth), *_format_of(channel), flags
+
+
+def _driver_arguments(described: Struct) -> tuple[Extent, int, int, int]:
+    require(described)
+    shape = (described.Width, described.Height, getattr(described, "Depth", 0))
+    return shape, described.Format, described.NumChannels, getattr(described, "Flags", 0)
+
+
+@api("cudaMallocArray", unsafe=True)
+def create_2d(call: Call, channel: Struct, width: int, height: int, flags: int) -> int:
+    return _create(call, (width, height, 0), *_format_of(channel), flags).handle
+
+
+@api("cudaMalloc3DArray", unsafe=True)
+def create_3d(call: Call, channel: Struct, extent: Struct, flags: int) -> int:
+    return _create(call, *_runtime_arguments(channel, extent, flags)).handle
+
+
+@api("cuArrayCreate cuArray3DCreate", unsafe=True)
+def create_described(call: Call, described: Struct) -> int:
+    return _create(call, *_driver_arguments(described)).handle
+
+
+def _discard(call: Call, arrays: list[Array]) -> None:
+    call.machine.remove(*arrays)
+    for array in arrays:
+        call.machine.memory.remove(array.block)
+
+
+@api("cudaFreeArray cuArrayDestroy", unsafe=True)
+def destroy(call: Call, handle: int) -> None:
+    if handle or not call.runtime:
+        array = call.get(Array, handle)
+        require(not array.is_level)
+        call.drain(call.context)
+        _discard(call, [array])
+
+
+@api("cudaGetChannelDesc")
+def channel_of(call: Call, handle: int) -> dict[str, int]:
+    array = call.get(Array, handle)
+    kind, bits = FORMATS[array.format]
+    return dict.fromkeys("xyzw"[: array.channels], bits) | {"f": kind}
+
+
+@api("cudaArrayGetInfo")
+def information(call: Call, handle: int) -> tuple[dict[str, int], dict[str, int], int]:
+    array = call.get(Array, handle)
+    return channel_of(call, handle), dict(zip(("width", "height", "depth"), array.shape, strict=True)), array.flags
+
+
+@api("cuArrayGetDescriptor cuArray3DGetDescriptor")
+def descriptor(call: Call, handle: int) -> dict[str, int]:
+    array = call.get(Array, handle)
+    shape = dict(zip(("Width", "Height", "Depth"), array.shape, strict=True))
+    return shape | {"Format": array.format, "NumChannels": array.channels, "Flags": array.flags}
+
+
+def _create_mipmap(call: Call, count: int, shape: Extent, array_format: int, channels: int, flags: int) -> int:
+    levels: list[Array] = []
+    try:
+        for level in range(max(1, min(count, max(shape).bit_length()))):
+            width, height, depth = (size and max(size >> level, 1) for size in shape)
+            smaller = (width, height, shape[2] if flags & _LAYERED else depth)
+            levels.append(_create(call, smaller, array_format, channels, flags))
+            levels[-1].is_level = True
+    except CudaError:
+        _discard(call, levels)
+        raise
+    mipmap = call.machine.add(MipmappedArray(levels))
+    mipmap.owner = call.context
+    return mipmap.handle
+
+
+@api("cudaMallocMipmappedArray", unsafe=True)
+def create_mipmap(call: Call, channel: Struct, extent: Struct, count: int, flags: int) -> int:
+    return _create_mipmap(call, count, *_runtime_arguments(channel, extent, flags))
+
+
+@api("cuMipmappedArrayCreate", unsafe=True)
+def create_described_mipmap(call: Call, described: Struct, count: int) -> int:
+    return _create_mipmap(call, count, *_driver_arguments(described))
+
+
+@api("cudaGetMipmappedArrayLevel cuMipmappedArrayGetLevel")
+def mipmap_level(call: Call, handle: int, level: int) -> int:
+    levels = call.get(MipmappedArray, handle).levels
+    require(level < len(levels))
+    return levels[level].handle
+
+
+@api("cudaFreeMipmappedArray cuMipmappedArrayDestroy", unsafe=True)
+def destroy_mipmap(call: Call, handle: int) -> None:
+    if handle or not call.runtime:
+        mipmap = call.get(MipmappedArray, handle)
+        call.drain(call.context)
+        call.machine.remove(mipmap)
+        _discard(call, mipmap.levels)
+
+
+def _resource(call: Call, resource: Struct) -> dict[str, Any]:
+    """Check a resource's description, and keep what it names."""
+    require(resource and _ARRAY <= resource.resType <= _PITCHED)
+    if resource.resType == _ARRAY:
+        array = call.get(Array, resource.res.array.array if call.runtime else resource.res.array.hArray).handle
+        named: dict[str, Any] = {"array": {"array": array, "hArray": array}}
+    elif resource.resType == _MIPMAP:
+        part = resource.res.mipmap
+        mipmap = call.get(MipmappedArray, part.mipmap if call.runtime else part.hMipmappedArray).handle
+        named = {"mipmap": {"mipmap": mipmap, "hMipmappedArray": mipmap}}
+    else:
+        name, sizes = (
+            ("linear", "sizeInBytes") if resource.resType == _LINEAR else ("pitch2D", "width height pitchInBytes")
+        )
+        part = getattr(resource.res, name)
+        require(_format_of(part.desc) if call.runtime else part.format)
+        require(call.machine.memory.find(part.devPtr) and part.devPtr % 512 == 0)
+        named = {name: {field: getattr(part, field) for field in ("devPtr", *sizes.split())}}
+    return {"resType": resource.resType, "res": named}
+
+
+def _add(call: Call, texture: Texture) -> int:
+    texture.owner = call.context
+    return call.machine.add(texture).handle
+
+
+@api("cudaCreateTextureObject cuTexObjectCreate")
+def create_texture(call: Call, resource: Struct, sampling: Struct, view: Struct) -> int:
+    require(sampling)
+    return _add(call, Texture(_resource(call, resource)))
+
+
+@api("cudaCreateSurfaceObject cuSurfObjectCreate")
+def create_surface(call: Call, resource: Struct) -> int:
+    require(resource and resource.resType == _ARRAY)
+    return _add(call, Surface(_resource(call, resource)))
+
+
+@api("cudaDestroyTextureObject cuTexObjectDestroy cudaDestroySurfaceObject cuSurfObjectDestroy")
+def destroy_texture(call: Call, handle: int) -> None:
+    if handle:
+        call.machine.remove(call.get(Texture, handle))
+
+
+@api("cudaGetTextureObjectResourceDesc cuTexObjectGetResourceDesc")
+@api("cudaGetSurfaceObjectResourceDesc cuSurfObjectGetResourceDesc")
+def resource_of(call: Call, handle: int) -> dict[str, Any]:
+    return call.get(Texture, handle).resource

@@ -1,0 +1,212 @@
+"""Contexts, their limits, and peer access."""
+
+from faultcuda._sim.api.devices import current as current_device
+from faultcuda._sim.model.objects import Context
+from faultcuda._sim.status import (
+    CAPTURE_UNSUPPORTED,
+    INVALID_CONTEXT,
+    INVALID_DEVICE,
+    INVALID_VALUE,
+    PEER_ACCESS_ALREADY_ENABLED,
+    PEER_ACCESS_NOT_ENABLED,
+    PEER_ACCESS_UNSUPPORTED,
+    UNSUPPORTED_LIMIT,
+    require,
+)
+from faultcuda._sim.table import DRIVER, Call, Struct, api
+
+_SCHEDULING, _MAP_HOST = 7, 8
+HIGHEST_PRIORITY = -5
+
+
+def _valid(flags: int) -> int:
+    require(flags <= 0xFF and flags & _SCHEDULING in (0, 1, 2, 4))
+    return flags
+
+
+def _named_or_current(call: Call, handle: int) -> Context:
+    context = call.machine.objects.get(handle) if handle else call.context
+    require(isinstance(context, Context), INVALID_CONTEXT)
+    assert isinstance(context, Context)
+    return context
+
+
+@api("cuCtxCreate", needs=DRIVER)
+def create(call: Call, parameters: Struct, flags: int, ordinal: int) -> int:
+    context = call.machine.add(Context(call.device(ordinal), _valid(flags)))
+    call.thread.contexts.append(context)
+    return context.handle
+
+
+@api("cuCtxDestroy", needs=DRIVER)
+def destroy(call: Call, handle: int) -> None:
+    require(handle)
+    context = call.get(Context, handle)
+    require(context is not context.device.primary, INVALID_CONTEXT)
+    call.machine.tear_down(context)
+    call.machine.remove(context)
+    if call.thread.contexts[-1:] == [context]:
+        call.thread.contexts.pop()
+
+
+@api("cuCtxGetCurrent", needs=DRIVER)
+def current(call: Call) -> int:
+    return int(call.thread.contexts[-1].handle) if call.thread.contexts else 0
+
+
+@api("cuCtxSetCurrent", needs=DRIVER)
+def set_current(call: Call, handle: int) -> None:
+    call.thread.contexts[-1:] = [call.get(Context, handle)] if handle else []
+
+
+@api("cuCtxPushCurrent", needs=DRIVER)
+def push(call: Call, handle: int) -> None:
+    require(handle)
+    call.thread.contexts.append(call.get(Context, handle))
+
+
+@api("cuCtxPopCurrent", needs=DRIVER)
+def pop(call: Call) -> int:
+    require(call.thread.contexts, INVALID_CONTEXT)
+    return int(call.thread.contexts.pop().handle)
+
+
+@api("cuCtxGetDevice cuCtxGetDevice_v2", needs=DRIVER)
+def device_of(call: Call, handle: int = 0) -> int:
+    return _named_or_current(call, handle).device.ordinal
+
+
+@api("cuCtxGetId", needs=DRIVER)
+def identity(call: Call, handle: int) -> int:
+    return _named_or_current(call, handle).serial
+
+
+@api("cuCtxGetApiVersion", needs=DRIVER)
+def api_version(call: Call, handle: int) -> int:
+    _named_or_current(call, handle)
+    return 3020
+
+
+@api("cuCtxGetFlags")
+def flags_of(call: Call) -> int:
+    return call.context.flags
+
+
+@api("cuCtxSetFlags")
+def set_flags(call: Call, flags: int) -> None:
+    call.context.flags = _valid(flags)
+
+
+@api("cudaGetDeviceFlags", needs=DRIVER)
+def device_flags(call: Call) -> int:
+    contexts = call.thread.contexts
+    return int((contexts[-1] if contexts else call.device(call.thread.device).primary).flags | _MAP_HOST)
+
+
+@api("cudaSetDeviceFlags", needs=DRIVER)
+def set_device_flags(call: Call, flags: int) -> None:
+    set_primary_flags(call, current_device(call), flags & ~_MAP_HOST)
+
+
+@api("cudaInitDevice", needs=DRIVER)
+def initialize_device(call: Call, ordinal: int, flags: int, flags_are_valid: int) -> None:
+    require(flags_are_valid <= 1)
+    if flags_are_valid:
+        set_primary_flags(call, ordinal, flags & ~_MAP_HOST)
+    call.device(ordinal).primary_for_runtime()
+
+
+@api("cuDevicePrimaryCtxSetFlags", needs=DRIVER)
+def set_primary_flags(call: Call, ordinal: int, flags: int) -> None:
+    call.device(ordinal).primary.flags = _valid(flags)
+
+
+@api("cuDevicePrimaryCtxGetState", needs=DRIVER)
+def primary_state(call: Call, ordinal: int) -> tuple[int, int]:
+    primary = call.device(ordinal).primary
+    return primary.flags, int(primary.active)
+
+
+@api("cuDevicePrimaryCtxRetain", needs=DRIVER)
+def retain_primary(call: Call, ordinal: int) -> int:
+    return call.device(ordinal).retain().handle
+
+
+@api("cuDevicePrimaryCtxRelease", needs=DRIVER)
+def release_primary(call: Call, ordinal: int) -> None:
+    device = call.device(ordinal)
+    require(device.retained, INVALID_CONTEXT)
+    device.retained -= 1
+    if not device.retained:
+        device.retained_by_runtime = False
+        reset_primary(call, ordinal)
+
+
+@api("cuDevicePrimaryCtxReset", needs=DRIVER)
+def reset_primary(call: Call, ordinal: int) -> None:
+    primary = call.device(ordinal).primary
+    call.machine.tear_down(primary)
+    primary.flags = 0
+
+
+@api("cudaDeviceReset", needs=DRIVER)
+def reset_device(call: Call) -> None:
+    reset_primary(call, current_device(call))
+
+
+@api("cudaDeviceSynchronize cuCtxSynchronize cuCtxSynchronize_v2")
+def synchronize(call: Call, handle: int = 0) -> None:
+    context = _named_or_current(call, handle)
+    if captures := [capture for capture in call.machine.captures if capture.origin.context is context]:
+        raise [capture.refuse(CAPTURE_UNSUPPORTED) for capture in captures][-1]
+    call.drain(context)
+
+
+@api("cudaDeviceGetLimit cuCtxGetLimit")
+def limit(call: Call, which: int) -> int:
+    require(which in call.context.limits, UNSUPPORTED_LIMIT if which == 3 else INVALID_VALUE)
+    return call.context.limits[which]
+
+
+@api("cudaDeviceSetLimit cuCtxSetLimit", unsafe=True)
+def set_limit(call: Call, which: int, value: int) -> None:
+    limit(call, which)
+    require(value <= {0: 512 << 10, 5: 128}.get(which, value))
+    call.context.limits[which] = value
+
+
+@api("cudaDeviceGetCacheConfig cuCtxGetCacheConfig")
+def cache_config(call: Call) -> int:
+    return call.context.cache_config
+
+
+@api("cudaDeviceSetCacheConfig cuCtxSetCacheConfig")
+def set_cache_config(call: Call, config: int) -> None:
+    require(0 <= config <= 3)
+    call.context.cache_config = config
+
+
+@api("cudaDeviceGetStreamPriorityRange cuCtxGetStreamPriorityRange")
+def priority_range(call: Call) -> tuple[int, int]:
+    require(call.context)
+    return 0, HIGHEST_PRIORITY
+
+
+def _peer(call: Call, peer: int) -> Context:
+    return call.device(peer).primary_for_runtime() if call.runtime else call.get(Context, peer)
+
+
+@api("cudaDeviceEnablePeerAccess cuCtxEnablePeerAccess")
+def enable_peer_access(call: Call, peer: int, flags: int) -> None:
+    context, other = call.context, _peer(call, peer)
+    require(flags == 0)
+    require(other.device is not context.device, INVALID_DEVICE if call.runtime else PEER_ACCESS_UNSUPPORTED)
+    require(other not in context.peers, PEER_ACCESS_ALREADY_ENABLED)
+    context.peers.add(other)
+
+
+@api("cudaDeviceDisablePeerAccess cuCtxDisablePeerAccess")
+def disable_peer_access(call: Call, peer: int) -> None:
+    context, other = call.context, _peer(call, peer)
+    require(other in context.peers, PEER_ACCESS_NOT_ENABLED)
+    context.peers.remove(other)

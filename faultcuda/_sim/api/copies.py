@@ -1,0 +1,212 @@
+"""Copies and memsets. Each way to spell one is a row that yields the same work."""
+
+from collections.abc import Callable
+from typing import Any
+
+from faultcuda._sim.model.arrays import Array
+from faultcuda._sim.model.memory import MAPPED, READ, READ_WRITE
+from faultcuda._sim.model.objects import Context
+from faultcuda._sim.model.streams import Stream
+from faultcuda._sim.model.transfers import Copy, Extent, Fill, Place
+from faultcuda._sim.status import INVALID_DIRECTION, INVALID_PITCH, INVALID_VALUE, require
+from faultcuda._sim.table import Call, Struct, api
+
+HOST_TO_HOST, TO_DEVICE, TO_HOST, ON_DEVICE, ANY_DIRECTION = range(5)  # cudaMemcpyKind
+_HOST, _DEVICE, _ARRAY, _UNIFIED = 1, 2, 3, 4  # CUmemorytype
+
+
+def _checked(call: Call, place: Place, extent: Extent, on_device: bool, access: int) -> Place:
+    address, span = place.address, place.span(extent)
+    if blocks := call.machine.memory.cover(address, span):
+        if blocks[0].kind == MAPPED:
+            require(all(max((block.access or {}).values(), default=0) >= access for block in blocks))
+        return place
+    require(address and not on_device and not place.on_device and span <= getattr(address, "size", span))
+    require(not call.machine.memory.find(address))
+    return Place(address, place.pitch, place.rows, True)
+
+
+def copy(call: Call, target: Place, source: Place, extent: Extent, kind: int) -> Copy | None:
+    require(HOST_TO_HOST <= kind <= ANY_DIRECTION, INVALID_DIRECTION)
+    if 0 in extent:
+        return None
+    target = _checked(call, target, extent, kind in (TO_DEVICE, ON_DEVICE), READ_WRITE)
+    source = _checked(call, source, extent, kind in (TO_HOST, ON_DEVICE), READ)
+    return Copy(call.machine.memory, target, source, extent)
+
+
+def copy_1d(call: Call, target: int, source: int, size: int, kind: int = ANY_DIRECTION) -> Copy | None:
+    return copy(call, Place(target), Place(source), (size, 1, 1), kind)
+
+
+def _one_way(kind: int) -> Callable[..., Copy | None]:
+    return lambda call, target, source, size: copy_1d(call, target, source, size, kind)
+
+
+def _between_devices(call: Call, target: int, to: int, source: int, start: int, size: int) -> Copy | None:
+    for owner in (to, start):
+        require(call.device(owner) if call.runtime else call.get(Context, owner))
+    return copy_1d(call, target, source, size, ON_DEVICE)
+
+
+def _pitched(call: Call, address: int, pitch: int, width: int, height: int) -> Place:
+    require(width <= pitch or not height, INVALID_PITCH if call.runtime else INVALID_VALUE)
+    return Place(address, pitch)
+
+
+def _copy_2d(call: Call, target: int, to: int, source: int, start: int, width: int, height: int, kind: int) -> Any:
+    places = _pitched(call, target, to, width, height), _pitched(call, source, start, width, height)
+    return copy(call, *places, (width, height, 1), kind)
+
+
+def _to_array(call: Call, array: int, x: int, y: int, source: int, pitch: int, w: int, h: int, kind: int) -> Any:
+    require(kind not in (HOST_TO_HOST, TO_HOST), INVALID_DIRECTION)
+    target = call.get(Array, array).place((x, y, 0), (w, h, 1))
+    return copy(call, target, _pitched(call, source, pitch, w, h), (w, h, 1), kind)
+
+
+def _from_array(call: Call, target: int, pitch: int, array: int, x: int, y: int, w: int, h: int, kind: int) -> Any:
+    require(kind not in (HOST_TO_HOST, TO_DEVICE), INVALID_DIRECTION)
+    source = call.get(Array, array).place((x, y, 0), (w, h, 1))
+    return copy(call, _pitched(call, target, pitch, w, h), source, (w, h, 1), kind)
+
+
+def _in_box(address: int, pitch: int, rows: int, corner: Extent, extent: Extent, bad_pitch: int) -> Place:
+    (x, y, z), (width, height, depth) = corner, extent
+    require(x + width <= pitch or height * depth <= 1, bad_pitch)
+    require(y + height <= rows or depth <= 1, bad_pitch)
+    return Place(address and address + (z * rows + y) * pitch + x, pitch, rows)
+
+
+def _runtime_3d(call: Call, box: Struct) -> Copy | None:
+    arrays = {side: call.get(Array, h) for side in ("dst", "src") if (h := getattr(box, f"{side}Array"))}
+    element = max((array.element_size for array in arrays.values()), default=1)  # an array's widths count elements
+    extent = (box.extent.width * element, box.extent.height, box.extent.depth)
+
+    def place(side: str) -> Place:
+        at, pointer = getattr(box, f"{side}Pos"), getattr(box, f"{side}Ptr")
+        require(bool(pointer.ptr) != (side in arrays))
+        if side in arrays:
+            return arrays[side].place((at.x * element, at.y, at.z), extent)
+        return _in_box(pointer.ptr, pointer.pitch, pointer.ysize, (at.x, at.y, at.z), extent, INVALID_PITCH)
+
+    return copy(call, place("dst"), place("src"), extent, getattr(box, "kind", ON_DEVICE))
+
+
+def _driver_3d(call: Call, box: Struct) -> Copy | None:
+    """A CUDA_MEMCPY2D is the same without its third dimension."""
+    extent = (box.WidthInBytes, box.Height, getattr(box, "Depth", 1))
+
+    def place(side: str, access: int) -> Place:
+        def field(name: str) -> int:
+            return getattr(box, side + name, 0)
+
+        memory_type, corner = field("MemoryType"), (field("XInBytes"), field("Y"), field("Z"))
+        require(_HOST <= memory_type <= _UNIFIED)
+        if memory_type == _ARRAY:
+            return call.get(Array, field("Array")).place(corner, extent)
+        address = field("Host" if memory_type == _HOST else "Device")
+        found = _in_box(address, field("Pitch") or extent[0], field("Height") or extent[1], corner, extent, 1)
+        return _checked(call, found, extent, memory_type == _DEVICE, access)
+
+    return None if 0 in extent else Copy(call.machine.memory, place("dst", READ_WRITE), place("src", READ), extent)
+
+
+def copy_3d(call: Call, box: Struct) -> Copy | None:
+    require(box)
+    return (_runtime_3d if call.runtime else _driver_3d)(call, box)
+
+
+def describe(call: Call, work: Copy) -> dict[str, Any]:
+    """A copy as the fields of a cudaMemcpy3DParms or a CUDA_MEMCPY3D."""
+    (width, height, depth), sides = work.extent, {"dst": work.target, "src": work.source}
+    in_device = {side: place.on_device for side, place in sides.items()}
+    fields: dict[str, Any] = {"WidthInBytes": width, "Height": height, "Depth": depth}
+    fields |= {"extent": {"width": width, "height": height, "depth": depth}}
+    fields |= {"kind": in_device["dst"] + 2 * in_device["src"]}
+    for side, (address, pitch, rows, _) in sides.items():
+        fields[f"{side}Ptr"] = {"ptr": int(address), "pitch": pitch, "ysize": rows}
+        fields[f"{side}MemoryType"] = _DEVICE if in_device[side] else _HOST
+        fields[side + ("Device" if in_device[side] else "Host")] = int(address)
+        fields |= {f"{side}Pitch": pitch, f"{side}Height": rows}
+    return fields
+
+
+def fill(call: Call, target: Place, value: int, element: int, extent: Extent) -> Fill | None:
+    """The extent's width is in bytes."""
+    if 0 in extent:
+        return None
+    require(extent[1] * extent[2] == 1 or (extent[0] <= target.pitch and target.pitch % element == 0))
+    pattern = (value % (1 << 8 * element)).to_bytes(element, "little")
+    return Fill(call.machine.memory, _checked(call, target, extent, True, READ_WRITE), pattern, extent)
+
+
+def _fill_1d(element: int) -> Callable[..., Fill | None]:
+    return lambda call, target, value, count: fill(call, Place(target), value, element, (count * element, 1, 1))
+
+
+def _fill_2d(element: int) -> Callable[..., Fill | None]:
+    return lambda call, target, pitch, value, w, h: fill(
+        call, Place(target, pitch), value, element, (w * element, h, 1)
+    )
+
+
+def _fill_3d(call: Call, target: Struct, value: int, extent: Struct) -> Fill | None:
+    require(extent.depth <= 1 or extent.height <= target.ysize)
+    return fill(
+        call, Place(target.ptr, target.pitch, target.ysize), value, 1, (extent.width, extent.height, extent.depth)
+    )
+
+
+def _submit(call: Call, stream: Stream, work: Copy | Fill | None, asynchronous: bool) -> None:
+    """Follows "API synchronization behavior" in CUDA's documentation."""
+    if work is None:
+        return
+    if stream.capture:
+        call.submit(stream, work)
+        return
+    scheduler = call.machine.scheduler
+    ahead = scheduler.ahead_of(stream) if scheduler.busy else ()
+    on_device = work.target.on_device and (isinstance(work, Fill) or work.source.on_device)
+    if work.target.pageable or not (asynchronous or on_device):
+        call.synchronize(stream.context, ahead)
+        work.perform()
+    elif isinstance(work, Fill) or not work.source.pageable:
+        scheduler.add(stream, work)
+    elif ahead:
+        work.stage()
+        scheduler.add(stream, work)
+    else:
+        work.perform()  # here and now, so that a bad host pointer fails this call
+
+
+def _declare(names: str, make: Callable[..., Copy | Fill | None]) -> None:
+    def in_legacy_stream(call: Call, *arguments: Any) -> None:
+        _submit(call, call.stream_for_work(0), make(call, *arguments), False)
+
+    def in_stream(call: Call, *arguments: Any) -> None:
+        _submit(call, call.stream_for_work(arguments[-1]), make(call, *arguments[:-1]), True)
+
+    api(names)(in_legacy_stream)
+    api(" ".join(f"{name}Async" for name in names.split() if not name.endswith("Unaligned")))(in_stream)
+
+
+for _names, _make in {
+    "cudaMemcpy cuMemcpy": copy_1d,
+    "cuMemcpyHtoD": _one_way(TO_DEVICE),
+    "cuMemcpyDtoH": _one_way(TO_HOST),
+    "cuMemcpyDtoD": _one_way(ON_DEVICE),
+    "cudaMemcpyPeer cuMemcpyPeer": _between_devices,
+    "cudaMemcpy2D": _copy_2d,
+    "cudaMemcpy2DToArray": _to_array,
+    "cudaMemcpy2DFromArray": _from_array,
+    "cudaMemcpy3D cudaMemcpy3DPeer cuMemcpy2D cuMemcpy2DUnaligned cuMemcpy3D cuMemcpy3DPeer": copy_3d,
+    "cudaMemset cuMemsetD8": _fill_1d(1),
+    "cuMemsetD16": _fill_1d(2),
+    "cuMemsetD32": _fill_1d(4),
+    "cudaMemset2D cuMemsetD2D8": _fill_2d(1),
+    "cuMemsetD2D16": _fill_2d(2),
+    "cuMemsetD2D32": _fill_2d(4),
+    "cudaMemset3D": _fill_3d,
+}.items():
+    _declare(_names, _make)  # type: ignore[arg-type]

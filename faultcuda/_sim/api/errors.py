@@ -1,0 +1,43 @@
+"""Errors and versions."""
+
+from cuda.bindings.driver import CUDA_VERSION, CUresult
+from cuda.bindings.runtime import cudaGetErrorString
+
+from faultcuda._sim.status import require
+from faultcuda._sim.table import NOTHING, Call, api
+
+DRIVER_VERSION = max(CUDA_VERSION, 13000)
+_NAMES = {int(status): status.name.encode() for status in CUresult}
+# The driver words these differently from the runtime.
+_DESCRIPTIONS = {
+    4: b"driver shutting down",
+    201: b"invalid device context",
+}
+
+
+@api("cudaGetLastError", needs=NOTHING)
+def get_last_error(call: Call) -> None:
+    error, call.thread.last_error = call.thread.last_error, 0
+    require(not error, error)
+
+
+@api("cudaPeekAtLastError", needs=NOTHING)
+def peek_at_last_error(call: Call) -> None:
+    require(not call.thread.last_error, call.thread.last_error)
+
+
+@api("cuGetErrorName", needs=NOTHING)
+def error_name(call: Call, status: int) -> bytes:
+    require(status in _NAMES)
+    return bytes(_NAMES[status])
+
+
+@api("cuGetErrorString", needs=NOTHING)
+def error_string(call: Call, status: int) -> bytes:
+    require(status in _NAMES)
+    return _DESCRIPTIONS.get(status) or bytes(cudaGetErrorString(status)[1])
+
+
+@api("cudaDriverGetVersion cuDriverGetVersion", needs=NOTHING)
+def driver_version(call: Call) -> int:
+    return int(DRIVER_VERSION)

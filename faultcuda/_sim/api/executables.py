@@ -1,0 +1,138 @@
+"""Executable graphs: instantiation, launch and update."""
+
+from typing import Any
+
+from faultcuda._sim.model.code import Launch
+from faultcuda._sim.model.graphs import Allocate, Child, Executable, Free, Graph, Node, Sequence, frozen
+from faultcuda._sim.model.streams import Work
+from faultcuda._sim.model.transfers import Copy, Fill
+from faultcuda._sim.status import CAPTURE_UNSUPPORTED, NOT_SUPPORTED, UPDATE_FAILURE, CudaError, require
+from faultcuda._sim.table import Call, Struct, api
+
+_AUTO_FREE, _UPLOAD = 1, 2
+_TOPOLOGY_CHANGED, _TYPE_CHANGED, _PARAMETERS_CHANGED = 2, 3, 5  # cudaGraphExecUpdateResult
+
+
+def _instantiate(call: Call, handle: int, flags: int) -> int:
+    graph, machine = call.get(Graph, handle), call.machine
+    require(flags <= 15)
+    if graph.has_memory_nodes and graph.executable:
+        require(graph.executable.handle not in machine.objects, NOT_SUPPORTED)
+    executable = graph.executable = machine.add(Executable(call.context, graph, flags))
+    executable.user_objects = machine.retain(graph.all_user_objects())
+    return executable.handle
+
+
+@api("cudaGraphInstantiate cudaGraphInstantiateWithFlags cuGraphInstantiate")
+def instantiate(call: Call, handle: int, flags: int) -> int:
+    require(not flags & _UPLOAD)
+    return _instantiate(call, handle, flags)
+
+
+@api("cudaGraphInstantiateWithParams cuGraphInstantiateWithParams")
+def instantiate_with(call: Call, handle: int, parameters: Struct) -> int:
+    require(parameters)
+    parameters.result_out = 1  # an error, unless it gets through
+    executable = _instantiate(call, handle, parameters.flags)
+    parameters.result_out = 0
+    return executable
+
+
+@api("cudaGraphExecDestroy cuGraphExecDestroy")
+def destroy(call: Call, handle: int) -> None:
+    executable = call.get(Executable, handle)
+    call.machine.remove(executable)
+    call.machine.release(executable.user_objects)
+
+
+@api("cudaGraphExecGetFlags cuGraphExecGetFlags")
+def flags_of(call: Call, handle: int) -> int:
+    return call.get(Executable, handle).flags & ~_UPLOAD
+
+
+@api("cudaGraphUpload cuGraphUpload")
+def upload(call: Call, handle: int, stream: int) -> None:
+    call.get(Executable, handle)
+    call.stream_for_work(stream)
+
+
+@api("cudaGraphLaunch cuGraphLaunch")
+def launch(call: Call, handle: int, stream_handle: int) -> None:
+    executable, stream = call.get(Executable, handle), call.stream_for_work(stream_handle)
+    if stream.capture:
+        raise stream.capture.refuse(CAPTURE_UNSUPPORTED)
+    if not executable.flags & _AUTO_FREE:
+        steps = executable.sequence.steps.values()
+        freed = {step.block for step in steps if isinstance(step, Free)}
+        kept = [step.block for step in steps if isinstance(step, Allocate) and step.block not in freed]
+        require(not any(block.live and not block.freeing for block in kept))
+    call.submit(stream, executable.sequence)
+
+
+def _difference(old: Sequence, new: Sequence) -> tuple[int, int]:
+    """Why one cannot be updated to the other, and at which node. Nodes are paired in the order they were added."""
+    if len(old.shape) != len(new.shape):
+        return _TOPOLOGY_CHANGED, 0
+    for before, after in zip(old.shape, new.shape, strict=True):
+        was, now = old.steps[before], new.steps[after]
+        if old.shape[before] != new.shape[after]:
+            return _TOPOLOGY_CHANGED, after.handle
+        if was.node_type != now.node_type:
+            return _TYPE_CHANGED, after.handle
+        if isinstance(was, Sequence) and isinstance(now, Sequence) and (inner := _difference(was, now))[0]:
+            return inner
+        if not _may_become(was, now):
+            return _PARAMETERS_CHANGED, after.handle
+    return 0, 0
+
+
+def _may_become(was: Work, now: Work) -> bool:
+    if isinstance(was, Copy) and isinstance(now, Copy):
+        return (was.target.on_device, was.source.on_device) == (now.target.on_device, now.source.on_device)
+    if isinstance(was, Launch) and isinstance(now, Launch):
+        return was.function.context is now.function.context
+    return True
+
+
+@api("cudaGraphExecUpdate cuGraphExecUpdate")
+def update(call: Call, handle: int, graph_handle: int) -> dict[str, Any]:
+    executable, graph = call.get(Executable, handle), call.get(Graph, graph_handle)
+    old, new = executable.sequence, Sequence(graph)
+    result, node = _difference(old, new)
+    if result:
+        raise CudaError(UPDATE_FAILURE, {"result": result, "errorNode": node})
+    for before, after in zip(old.shape, new.shape, strict=True):
+        old.steps[before] = new.steps[after]
+    previous, executable.user_objects = executable.user_objects, call.machine.retain(graph.all_user_objects())
+    call.machine.release(previous)
+    return {"result": 0}
+
+
+def _sequence_with(call: Call, handle: int, node: Node) -> Sequence:
+    sequence = call.get(Executable, handle).sequence
+    require(node in sequence.steps)
+    return sequence
+
+
+def replace_step(call: Call, handle: int, node: Node, work: Work) -> None:
+    step = frozen(work)
+    if isinstance(work, Child):
+        call.machine.discard(work.graph)
+    sequence = _sequence_with(call, handle, node)
+    was = sequence.steps[node]
+    require(_may_become(was, step))
+    require(not (isinstance(was, Sequence) and isinstance(step, Sequence) and _difference(was, step)[0]))
+    sequence.steps[node] = step
+
+
+@api("cudaGraphNodeGetEnabled cuGraphNodeGetEnabled")
+def is_enabled(call: Call, handle: int, node_handle: int) -> int:
+    node = call.get(Node, node_handle)
+    require(isinstance(node.work, Launch | Copy | Fill))
+    return int(node not in _sequence_with(call, handle, node).disabled)
+
+
+@api("cudaGraphNodeSetEnabled cuGraphNodeSetEnabled")
+def set_enabled(call: Call, handle: int, node_handle: int, enabled: int) -> None:
+    if bool(enabled) != is_enabled(call, handle, node_handle):
+        call.get(Executable, handle).sequence.disabled ^= {call.get(Node, node_handle)}

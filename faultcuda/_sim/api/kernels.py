@@ -1,0 +1,182 @@
+"""What can be asked of a kernel, and set on it: attributes, parameters and occupancy.
+
+PTX has no physical registers, so every kernel is said to use 32 and they never limit a launch.
+"""
+
+from faultcuda._errors import Unmodelled
+from faultcuda._sim.api.modules import function_in
+from faultcuda._sim.model.code import Function, Kernel
+from faultcuda._sim.model.memory import round_up
+from faultcuda._sim.status import INVALID_DEVICE_FUNCTION, require
+from faultcuda._sim.table import DRIVER, Call, api
+
+MAX_THREADS, MAX_DYNAMIC_SHARED, _CARVEOUT = 0, 8, 9
+# cudaFuncAttributes' fields, in the order of CUfunction_attribute.
+_FIELDS = (
+    *("maxThreadsPerBlock", "sharedSizeBytes", "constSizeBytes", "localSizeBytes", "numRegs", "ptxVersion"),
+    *("binaryVersion", "cacheModeCA", "maxDynamicSharedSizeBytes", "preferredShmemCarveout", "clusterDimMustBeSet"),
+    *("requiredClusterWidth", "requiredClusterHeight", "requiredClusterDepth", "nonPortableClusterSizeAllowed"),
+    *("clusterSchedulingPolicyPreference", "deviceNodeUpdateStatus", "sharedMemoryMode"),
+)
+
+
+def attributes_of(function: Function) -> dict[int, int]:
+    kernel, code, device = function.kernel, function.module.code, function.context.device
+    return {
+        MAX_THREADS: min(kernel.max_threads or 1024, 1024),
+        1: kernel.shared_bytes,
+        2: sum(variable.size for variable in code.variables.values() if variable.space == "const"),
+        3: kernel.local_bytes,
+        4: 32,
+        5: code.target,
+        6: device.capability[0] * 10 + device.capability[1],
+        MAX_DYNAMIC_SHARED: device.properties["sharedMemPerBlock"] - kernel.shared_bytes,
+        _CARVEOUT: -1,
+    } | function.settings
+
+
+def _function(call: Call, handle: int) -> Function:
+    require(handle or not call.runtime, INVALID_DEVICE_FUNCTION)
+    return function_in(call, handle)
+
+
+def _on_device(call: Call, handle: int, ordinal: int) -> Function:
+    """A kernel's attributes are kept by its function in the device's primary context."""
+    call.get(Kernel, handle)
+    return function_in(call, handle, call.device(ordinal).primary)
+
+
+def _attribute(function: Function, which: int) -> int:
+    require(0 <= which < len(_FIELDS))
+    return attributes_of(function).get(which, 0)
+
+
+def _set_attribute(function: Function, which: int, value: int) -> None:
+    most_shared = function.context.device.properties["sharedMemPerBlockOptin"] - function.kernel.shared_bytes
+    low, high = {MAX_DYNAMIC_SHARED: (0, most_shared), _CARVEOUT: (-1, 100)}.get(which, (0, 16))
+    require(MAX_DYNAMIC_SHARED <= which < len(_FIELDS) and low <= value <= high)
+    function.settings[which] = value
+
+
+@api("cuFuncGetAttribute")
+def attribute(call: Call, which: int, handle: int) -> int:
+    return _attribute(call.get(Function, handle), which)
+
+
+@api("cuKernelGetAttribute", needs=DRIVER)
+def kernel_attribute(call: Call, which: int, handle: int, ordinal: int) -> int:
+    return _attribute(_on_device(call, handle, ordinal), which)
+
+
+@api("cudaFuncGetAttributes")
+def all_attributes(call: Call, handle: int) -> dict[str, int]:
+    return {_FIELDS[which]: value for which, value in attributes_of(_function(call, handle)).items()}
+
+
+@api("cudaFuncSetAttribute cuFuncSetAttribute")
+def set_attribute(call: Call, handle: int, which: int, value: int) -> None:
+    _set_attribute(_function(call, handle), which, value)
+
+
+@api("cuKernelSetAttribute", needs=DRIVER)
+def set_kernel_attribute(call: Call, which: int, value: int, handle: int, ordinal: int) -> None:
+    _set_attribute(_on_device(call, handle, ordinal), which, value)
+
+
+@api("cudaKernelSetAttributeForDevice", needs=DRIVER)
+def set_attribute_for_device(call: Call, handle: int, which: int, value: int, ordinal: int) -> None:
+    set_kernel_attribute(call, which, value, handle, ordinal)
+
+
+@api("cudaFuncSetCacheConfig cuFuncSetCacheConfig cuKernelSetCacheConfig")
+def set_cache_config(call: Call, handle: int, config: int, ordinal: int = 0) -> None:
+    require(_function(call, handle) and 0 <= config <= 3)
+
+
+def _either(call: Call, handle: int) -> Function | Kernel:
+    found = call.machine.objects.get(handle)
+    return found if isinstance(found, Kernel) else call.get(Function, handle)
+
+
+@api("cuFuncGetName cuKernelGetName", needs=DRIVER)
+def name(call: Call, handle: int) -> bytes:
+    require(handle)
+    return _either(call, handle).kernel.name.encode()
+
+
+@api("cuFuncGetParamInfo cuKernelGetParamInfo", needs=DRIVER)
+def parameter(call: Call, handle: int, index: int) -> tuple[int, int]:
+    parameters = _either(call, handle).kernel.parameters
+    require(index < len(parameters))
+    return parameters[index].offset, parameters[index].size
+
+
+@api("cudaFuncGetParamCount cuFuncGetParamCount cuKernelGetParamCount", needs=DRIVER)
+def parameter_count(call: Call, handle: int) -> int:
+    return len(_either(call, handle).kernel.parameters)
+
+
+@api("cuFuncGetModule")
+def module_of(call: Call, handle: int) -> int:
+    return call.get(Function, handle).module.handle
+
+
+@api("cuFuncIsLoaded")
+def is_loaded(call: Call, handle: int) -> int:
+    return int(bool(call.get(Function, handle)))
+
+
+@api("cuFuncLoad")
+def load(call: Call, handle: int) -> None:
+    call.get(Function, handle)
+
+
+@api("cuKernelGetFunction")
+def function_of(call: Call, handle: int) -> int:
+    return function_in(call, call.get(Kernel, handle).handle).handle
+
+
+@api("cuKernelGetLibrary", needs=DRIVER)
+def library_of(call: Call, handle: int) -> int:
+    return call.get(Kernel, handle).library.handle
+
+
+def resident_blocks(function: Function, threads: int, dynamic_shared: int) -> int:
+    """How many blocks one multiprocessor holds at once."""
+    device, limits = function.context.device.properties, attributes_of(function)
+    if threads > device["maxThreadsPerBlock"] or dynamic_shared > limits[MAX_DYNAMIC_SHARED]:
+        return 0
+    shared = round_up(function.kernel.shared_bytes + dynamic_shared + device["reservedSharedMemPerBlock"], 128)
+    by_threads = device["maxThreadsPerMultiProcessor"] // round_up(threads, 32)
+    return int(
+        min(device["maxBlocksPerMultiProcessor"], by_threads, device["sharedMemPerMultiprocessor"] // (shared or 1))
+    )
+
+
+@api("cudaOccupancyMaxActiveBlocksPerMultiprocessor cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")
+@api("cuOccupancyMaxActiveBlocksPerMultiprocessor cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")
+def occupancy(call: Call, handle: int, threads: int, dynamic_shared: int, flags: int = 0) -> int:
+    require(threads > 0 and flags <= 1)
+    return resident_blocks(_function(call, handle), threads, dynamic_shared)
+
+
+@api("cuOccupancyMaxPotentialBlockSize cuOccupancyMaxPotentialBlockSizeWithFlags")
+def best_block(call: Call, handle: int, shared_for: int, shared: int, limit: int, flags: int = 0) -> tuple[int, int]:
+    if shared_for:
+        raise Unmodelled("The simulator does not call back for a block's shared memory. Pass a fixed size.")
+    function = _function(call, handle)
+    require(limit >= 0 and flags <= 1)
+    most = min(limit or 1024, attributes_of(function)[MAX_THREADS])
+    sizes = (min(size, most) for size in range(round_up(most, 32), 0, -32))
+    best = max(sizes, key=lambda size: size * resident_blocks(function, size, shared))
+    blocks = resident_blocks(function, best, shared)
+    return blocks * function.context.device.properties["multiProcessorCount"], best if blocks else 0
+
+
+@api("cudaOccupancyAvailableDynamicSMemPerBlock cuOccupancyAvailableDynamicSMemPerBlock")
+def available_shared(call: Call, handle: int, blocks: int, threads: int) -> int:
+    function = _function(call, handle)
+    device = function.context.device.properties
+    require(threads > 0 and 0 < blocks <= resident_blocks(function, threads, 0))
+    each = device["sharedMemPerMultiprocessor"] // blocks // 128 * 128 - function.kernel.shared_bytes
+    return int(min(each - device["reservedSharedMemPerBlock"], attributes_of(function)[MAX_DYNAMIC_SHARED]))

@@ -1,0 +1,100 @@
+"""Kernel launches."""
+
+from math import prod
+from struct import unpack
+
+from faultcuda._errors import Unmodelled
+from faultcuda._sim.api.kernels import MAX_DYNAMIC_SHARED, MAX_THREADS, attributes_of, resident_blocks
+from faultcuda._sim.api.modules import function_in
+from faultcuda._sim.host import Host
+from faultcuda._sim.model.code import Dim3, Function, Launch
+from faultcuda._sim.model.objects import Context
+from faultcuda._sim.status import COOPERATIVE_LAUNCH_TOO_LARGE, INVALID_HANDLE, CudaError, require
+from faultcuda._sim.table import Call, Struct, api
+
+_BUFFER, _BUFFER_SIZE = 1, 2  # the keys in `extra`
+_COOPERATIVE, _CLUSTER = 2, 4  # CUlaunchAttributeID
+_EVENT_ATTRIBUTES = (7, 12)
+
+
+def dimensions(given: Struct) -> tuple[Dim3, Dim3]:
+    """The grid and the block in a struct of either API."""
+    if hasattr(given, "gridDim"):
+        grid, block = given.gridDim, given.blockDim
+        return (grid.x, grid.y, grid.z), (block.x, block.y, block.z)
+    return (given.gridDimX, given.gridDimY, given.gridDimZ), (given.blockDimX, given.blockDimY, given.blockDimZ)
+
+
+def _words(host: Host, address: int, count: int) -> tuple[int, ...]:
+    return unpack(f"{count}Q", host.read(address, 8 * count))
+
+
+def _parameters(host: Host, function: Function, table: int, extra: int) -> bytes:
+    kernel = function.kernel
+    packed = memoryview(bytearray(kernel.parameter_bytes))
+    require(not (table and extra))
+    if extra:
+        given = {}
+        while key := _words(host, extra, 1)[0]:
+            require(key in (_BUFFER, _BUFFER_SIZE) and key not in given)
+            given[key], extra = _words(host, extra + 8, 1)[0], extra + 16
+        require(len(given) == 2 or not kernel.parameters)
+        if kernel.parameters:
+            host.read_into(packed[: _words(host, given[_BUFFER_SIZE], 1)[0]], given[_BUFFER])
+    else:
+        for parameter, address in zip(kernel.parameters, _words(host, table, len(kernel.parameters)), strict=True):
+            host.read_into(packed[parameter.offset : parameter.offset + parameter.size], address)
+    return bytes(packed)
+
+
+def launch_of(
+    call: Call, context: Context | None, handle: int, grid: Dim3, block: Dim3, shared: int, table: int, extra: int
+) -> Launch:
+    function = function_in(call, handle, context)
+    require(context in (None, function.context), INVALID_HANDLE)
+    device, limits = function.context.device.properties, attributes_of(function)
+    most = device["maxGridSize"] + device["maxThreadsDim"]
+    require(all(0 < size <= limit for size, limit in zip(grid + block, most, strict=True)))
+    require(prod(block) <= limits[MAX_THREADS] and shared <= limits[MAX_DYNAMIC_SHARED])
+    require(function.kernel.required_block in (None, block))
+    return Launch(function, grid, block, shared, _parameters(call.machine.host, function, table, extra))
+
+
+def launch(
+    call: Call, handle: int, grid: Dim3, block: Dim3, shared: int, stream_handle: int, table: int, extra: int = 0,
+    cooperative: bool = False,
+) -> None:  # fmt: skip
+    stream = call.stream_for_work(stream_handle)
+    try:
+        work = launch_of(call, stream.context, handle, grid, block, shared, table, extra)
+        if cooperative:
+            multiprocessors = stream.context.device.properties["multiProcessorCount"]
+            room = resident_blocks(work.function, prod(block), shared) * multiprocessors
+            require(prod(grid) <= room, COOPERATIVE_LAUNCH_TOO_LARGE)
+    except CudaError as error:
+        raise stream.capture.refuse(error.status) if stream.capture else error from None
+    call.submit(stream, work)
+
+
+@api("cuLaunchKernel")
+def launch_kernel(call: Call, handle: int, gx: int, gy: int, gz: int, bx: int, by: int, bz: int, *rest: int) -> None:
+    shared, stream, table, extra = rest
+    launch(call, handle, (gx, gy, gz), (bx, by, bz), shared, stream, table, extra)
+
+
+@api("cuLaunchCooperativeKernel")
+def launch_together(call: Call, handle: int, gx: int, gy: int, gz: int, bx: int, by: int, bz: int, *rest: int) -> None:
+    shared, stream, table = rest
+    launch(call, handle, (gx, gy, gz), (bx, by, bz), shared, stream, table, cooperative=True)
+
+
+@api("cuLaunchKernelEx")
+def launch_configured(call: Call, config: Struct, handle: int, table: int, extra: int) -> None:
+    """The attributes that only tune scheduling have no effect."""
+    require(config)
+    attributes = {each.id: each.value for each in config.attrs[: config.numAttrs]} if config.numAttrs else {}
+    cluster = attributes[_CLUSTER].clusterDim if _CLUSTER in attributes else None
+    if (cluster and cluster.x * cluster.y * cluster.z > 1) or attributes.keys() & _EVENT_ATTRIBUTES:
+        raise Unmodelled("The simulator does not model launches with clusters or events. Run this on a GPU.")
+    cooperative = _COOPERATIVE in attributes and attributes[_COOPERATIVE].cooperative
+    launch(call, handle, *dimensions(config), config.sharedMemBytes, config.hStream, table, extra, cooperative)

@@ -1,0 +1,130 @@
+"""Device, pinned and registered memory."""
+
+from os import sysconf
+from typing import Any
+
+from faultcuda._sim.model.graphs import Free
+from faultcuda._sim.model.memory import DEVICE, GRAPH, MANAGED, PINNED, POOLED, REGISTERED, Block, round_up
+from faultcuda._sim.status import (
+    ALREADY_REGISTERED,
+    INVALID_VALUE,
+    NOT_REGISTERED,
+    OUT_OF_MEMORY,
+    CudaError,
+    require,
+)
+from faultcuda._sim.table import Call, Struct, api
+
+HOST_MEMORY = sysconf("SC_PHYS_PAGES") * sysconf("SC_PAGE_SIZE")
+FREED_AS_DEVICE_MEMORY = (DEVICE, MANAGED, POOLED, GRAPH)
+_PITCH = 512
+_DEVICE_MAP = 2
+
+
+@api("cudaMalloc cuMemAlloc", unsafe=True)
+def allocate(call: Call, size: int) -> int:
+    context = call.context
+    if not size:
+        require(call.runtime)
+        return 0
+    return call.machine.memory.on_device(DEVICE, size, context.device, context).base
+
+
+@api("cudaMallocPitch cuMemAllocPitch", unsafe=True)
+def allocate_pitched(call: Call, width: int, height: int, element_size: int = 4) -> tuple[int, int]:
+    require(element_size in (4, 8, 16))
+    pitch = round_up(width, _PITCH) if height else 0
+    return allocate(call, pitch * height), pitch
+
+
+@api("cudaMalloc3D", unsafe=True)
+def allocate_3d(call: Call, extent: Struct) -> dict[str, Any]:
+    address, pitch = allocate_pitched(call, extent.width, extent.height * extent.depth)
+    return {"ptr": address, "pitch": pitch, "xsize": extent.width, "ysize": extent.height}
+
+
+def allocation_at(call: Call, address: int, kinds: tuple[str, ...]) -> Block:
+    block = call.machine.memory.blocks.get(address)
+    if block is None or block.kind not in kinds or block.freeing:
+        raise CudaError(INVALID_VALUE)
+    return block
+
+
+def _free(call: Call, address: int, kinds: tuple[str, ...]) -> None:
+    block = allocation_at(call, address, kinds)
+    require(block.live)
+    if block.context:
+        call.drain(block.context)
+    elif call.machine.scheduler.busy:  # a pool's memory is freed without waiting, though work may still use it
+        block.freeing = True
+        call.machine.scheduler.add(call.stream(0), Free(call.machine.memory, block), call.machine.scheduler.all_work())
+        return
+    Free(call.machine.memory, block).perform()
+
+
+@api("cudaFree cuMemFree", unsafe=True)
+def free(call: Call, address: int) -> None:
+    if address:
+        _free(call, address, FREED_AS_DEVICE_MEMORY)
+
+
+@api("cudaMemGetInfo cuMemGetInfo")
+def information(call: Call) -> tuple[int, int]:
+    device = call.context.device
+    return device.free, device.total
+
+
+@api("cudaMallocHost cudaHostAlloc cuMemAllocHost cuMemHostAlloc", unsafe=True)
+def allocate_pinned(call: Call, size: int, flags: int = 0) -> int:
+    context = call.context
+    require(flags <= 7)
+    require(size <= HOST_MEMORY, OUT_OF_MEMORY)
+    if not size:
+        return 0
+    block = call.machine.memory.on_host(PINNED, size, context.device, context)
+    block.flags = flags
+    return block.base
+
+
+@api("cudaFreeHost cuMemFreeHost", unsafe=True)
+def free_pinned(call: Call, address: int) -> None:
+    if address:
+        _free(call, address, (PINNED,))
+
+
+@api("cudaHostRegister cuMemHostRegister", unsafe=True)
+def register(call: Call, address: int, size: int, flags: int) -> None:
+    context, memory = call.context, call.machine.memory
+    require(address and 0 < size <= getattr(address, "size", HOST_MEMORY) and flags <= 15)
+    if memory.overlaps(address, size):
+        known = memory.find(address)
+        raise CudaError(ALREADY_REGISTERED if known is None or known.kind == REGISTERED else INVALID_VALUE)
+    view = memory.host.share(address, size)
+    block = memory.add(Block(REGISTERED, int(address), size, context.device, context))
+    block.on_host, block.flags = True, flags
+    block.use(view)
+
+
+@api("cudaHostUnregister cuMemHostUnregister", unsafe=True)
+def unregister(call: Call, address: int) -> None:
+    require(address)
+    require(call.machine.memory.find(address), NOT_REGISTERED)
+    _free(call, address, (REGISTERED,))
+
+
+def _pinned(call: Call, address: int) -> Block:
+    block = call.machine.memory.find(address)
+    if block is None or not block.on_host or block.kind == MANAGED:
+        raise CudaError(INVALID_VALUE)
+    return block
+
+
+@api("cudaHostGetDevicePointer cuMemHostGetDevicePointer")
+def device_pointer(call: Call, address: int, flags: int) -> int:
+    require(flags == 0 and _pinned(call, address))
+    return int(address)
+
+
+@api("cudaHostGetFlags cuMemHostGetFlags")
+def pinned_flags(call: Call, address: int) -> int:
+    return _pinned(call, address).flags | _DEVICE_MAP

@@ -1,0 +1,209 @@
+"""Modules, libraries and the linker."""
+
+from os import fsdecode
+from typing import Any
+
+from faultcuda._errors import Unmodelled
+from faultcuda._sim.model.code import Function, Kernel, Library, Module, compile_for
+from faultcuda._sim.model.images import LARGEST_IMAGE, read_image
+from faultcuda._sim.model.memory import Block
+from faultcuda._sim.model.objects import Context, Object
+from faultcuda._sim.status import FILE_NOT_FOUND, INVALID_VALUE, NOT_FOUND, NOT_PERMITTED, CudaError, require
+from faultcuda._sim.table import DRIVER, NOTHING, Call, api
+
+_ERROR_LOG, _ERROR_LOG_SIZE = 5, 6  # CUjit_option
+
+
+def _read_file(path: bytes) -> bytes:
+    try:
+        with open(fsdecode(path), "rb") as file:
+            return file.read(LARGEST_IMAGE)
+    except OSError:
+        raise CudaError(FILE_NOT_FOUND) from None
+
+
+def _load(call: Call, context: Context, image: bytes) -> Module:
+    module = call.machine.add(Module(call.machine.memory, context, image))
+    for function in module.functions.values():
+        call.machine.add(function)
+    return module
+
+
+def _unload(call: Call, module: Module) -> None:
+    call.machine.scheduler.wait(call.machine.scheduler.unfinished(module.context))
+    call.machine.remove(module, *module.functions.values())
+    module.release()
+
+
+def _named(things: dict[str, Any], name: bytes) -> Any:
+    found = things.get(name.decode(errors="replace"))
+    require(found, NOT_FOUND if name else INVALID_VALUE)
+    return found
+
+
+@api("cuModuleLoadData cuModuleLoadFatBinary")
+def load(call: Call, image: int) -> int:
+    return _load(call, call.context, read_image(call.machine.host, image)).handle
+
+
+@api("cuModuleLoadDataEx")
+def load_with_options(call: Call, image: int, count: int, options: list[int], values: list[int]) -> int:
+    try:
+        return load(call, image)
+    except CudaError as error:
+        given = dict(zip(options[:count], values, strict=False))
+        if error.outputs and given.get(_ERROR_LOG) and given.get(_ERROR_LOG_SIZE):
+            room = min(given[_ERROR_LOG_SIZE], getattr(given[_ERROR_LOG], "size", 1 << 20))
+            log = bytearray(error.outputs.encode()[: room - 1] + b"\0")
+            call.machine.host.write(given[_ERROR_LOG], memoryview(log))
+        raise
+
+
+@api("cuModuleLoad")
+def load_file(call: Call, path: bytes) -> int:
+    return _load(call, call.context, _read_file(path)).handle
+
+
+@api("cuModuleUnload", unsafe=True)
+def unload(call: Call, handle: int) -> None:
+    module = call.get(Module, handle)
+    require(module.library is None, NOT_PERMITTED)
+    _unload(call, module)
+
+
+@api("cuModuleGetFunction")
+def function_of(call: Call, handle: int, name: bytes) -> int:
+    return int(_named(call.get(Module, handle).functions, name).handle)
+
+
+@api("cuModuleGetGlobal")
+def variable_of(call: Call, handle: int, name: bytes) -> tuple[int, int]:
+    block: Block = _named(call.get(Module, handle).variables, name)
+    return block.base, block.size
+
+
+@api("cuModuleGetFunctionCount")
+def function_count(call: Call, handle: int) -> int:
+    return len(call.get(Module, handle).functions)
+
+
+@api("cuModuleEnumerateFunctions")
+def functions_of(call: Call, room: int, handle: int) -> list[int]:
+    return [function.handle for function in call.get(Module, handle).functions.values()][:room]
+
+
+@api("cuModuleGetLoadingMode", needs=NOTHING)
+def loading_mode(call: Call) -> int:
+    return 2  # lazy
+
+
+def _load_library(call: Call, image: bytes) -> int:
+    code = compile_for(image, call.machine.devices[0].capability)
+    library = call.machine.add(Library(image))
+    library.kernels = {name: call.machine.add(Kernel(library, kernel)) for name, kernel in code.kernels.items()}
+    return library.handle
+
+
+@api("cudaLibraryLoadData cuLibraryLoadData", needs=DRIVER)
+def load_library(call: Call, image: int, *options: Any) -> int:
+    return _load_library(call, read_image(call.machine.host, image))
+
+
+@api("cudaLibraryLoadFromFile cuLibraryLoadFromFile", needs=DRIVER)
+def load_library_file(call: Call, path: bytes, *options: Any) -> int:
+    return _load_library(call, _read_file(path))
+
+
+@api("cudaLibraryUnload cuLibraryUnload", needs=DRIVER)
+def unload_library(call: Call, handle: int) -> None:
+    library = call.get(Library, handle)
+    call.machine.remove(library, *library.kernels.values())
+    for module in library.modules.values():
+        _unload(call, module)
+
+
+def module_in(call: Call, library: Library, context: Context) -> Module:
+    module = library.modules.get(context)
+    if module is None or module.handle not in call.machine.objects:  # the context may have been reset
+        module = library.modules[context] = _load(call, context, library.image)
+        module.library = library
+    return module
+
+
+def function_in(call: Call, handle: int, context: Context | None = None) -> Function:
+    """A CUfunction, or a CUkernel's function in a context, which is the current one unless given."""
+    kernel = call.machine.objects.get(handle)
+    if isinstance(kernel, Kernel):
+        return module_in(call, kernel.library, context or call.context).functions[kernel.kernel.name]
+    return call.get(Function, handle)
+
+
+@api("cuLibraryGetModule")
+def module_of(call: Call, handle: int) -> int:
+    return module_in(call, call.get(Library, handle), call.context).handle
+
+
+@api("cudaLibraryGetKernel cuLibraryGetKernel", needs=DRIVER)
+def kernel_of(call: Call, handle: int, name: bytes) -> int:
+    return int(_named(call.get(Library, handle).kernels, name).handle)
+
+
+@api("cudaLibraryGetKernelCount cuLibraryGetKernelCount", needs=DRIVER)
+def kernel_count(call: Call, handle: int) -> int:
+    return len(call.get(Library, handle).kernels)
+
+
+@api("cudaLibraryEnumerateKernels cuLibraryEnumerateKernels", needs=DRIVER)
+def kernels_of(call: Call, room: int, handle: int) -> list[int]:
+    return [kernel.handle for kernel in call.get(Library, handle).kernels.values()][:room]
+
+
+@api("cudaLibraryGetGlobal cuLibraryGetGlobal cudaLibraryGetManaged cuLibraryGetManaged")
+def library_variable(call: Call, handle: int, name: bytes) -> tuple[int, int]:
+    return variable_of(call, module_of(call, handle), name)
+
+
+class Link(Object):
+    def __init__(self) -> None:
+        super().__init__()
+        self.images: list[bytes] = []
+
+
+@api("cuLinkCreate")
+def create_link(call: Call, count: int, options: list[int], values: list[int]) -> int:
+    require(call.context)
+    return call.machine.add(Link()).handle
+
+
+def _add_to_link(call: Call, handle: int, image: bytes) -> None:
+    link = call.get(Link, handle)
+    if link.images:
+        raise Unmodelled("The simulator cannot link several images. Compile them as one, or run this on a GPU.")
+    compile_for(image, call.context.device.capability)
+    link.images.append(image)
+
+
+@api("cuLinkAddData")
+def link_data(call: Call, handle: int, kind: int, data: int, size: int, *options: Any) -> None:
+    require(size <= getattr(data, "size", LARGEST_IMAGE))
+    _add_to_link(call, handle, bytes(call.machine.host.read(data, size)))
+
+
+@api("cuLinkAddFile")
+def link_file(call: Call, handle: int, kind: int, path: bytes, *options: Any) -> None:
+    _add_to_link(call, handle, _read_file(path))
+
+
+@api("cuLinkComplete")
+def complete_link(call: Call, handle: int) -> tuple[int, int]:
+    """The result is the one input again, which loads just as a cubin would."""
+    images, host = call.get(Link, handle).images, call.machine.host
+    require(images)
+    image = bytearray(images[0] + b"\0")
+    host.write(address := host.allocate(len(image)), memoryview(image))
+    return address, len(image)
+
+
+@api("cuLinkDestroy")
+def destroy_link(call: Call, handle: int) -> None:
+    call.machine.remove(call.get(Link, handle))

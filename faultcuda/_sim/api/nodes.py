@@ -1,0 +1,177 @@
+"""The nodes of graphs. Each kind is a row: how its parameters become work, and how its work reads back."""
+
+from collections.abc import Callable
+from struct import pack
+from typing import Any, NamedTuple
+
+from faultcuda._errors import Unmodelled
+from faultcuda._sim.api.copies import copy_1d, copy_3d, describe, fill
+from faultcuda._sim.api.executables import replace_step
+from faultcuda._sim.api.graphs import nodes_of
+from faultcuda._sim.api.launches import dimensions, launch_of
+from faultcuda._sim.api.memory import allocation_at
+from faultcuda._sim.api.pools import graph_allocation, located
+from faultcuda._sim.model.code import Launch
+from faultcuda._sim.model.graphs import Allocate, Child, Free, Graph, Node
+from faultcuda._sim.model.memory import GRAPH
+from faultcuda._sim.model.streams import NOTHING, Event, HostFunction, RecordEvent, WaitEvent, Work
+from faultcuda._sim.model.transfers import Fill, Place
+from faultcuda._sim.status import INVALID_VALUE, NOT_SUPPORTED, CudaError, require
+from faultcuda._sim.table import Call, Struct, api
+
+
+def _kernel(call: Call, given: Struct) -> Launch:
+    require(given)
+    function = given.func or getattr(given, "kern", 0)
+    grid, block = dimensions(given)
+    return launch_of(call, None, function, grid, block, given.sharedMemBytes, given.kernelParams, given.extra)
+
+
+def _kernel_fields(call: Call, work: Launch) -> dict[str, Any]:
+    host, parameters = call.machine.host, work.function.kernel.parameters
+    if not work.exposed:
+        work.exposed = host.allocate(8 * len(parameters) + 16 + len(work.parameters))
+        start = work.exposed + 8 * len(parameters) + 8 * (len(parameters) % 2)
+        table = pack(f"{len(parameters)}Q", *(start + each.offset for each in parameters))
+        host.write(work.exposed, memoryview(bytearray(table.ljust(start - work.exposed, b"\0") + work.parameters)))
+    fields = {"func": work.function.handle, "sharedMemBytes": work.shared, "kernelParams": work.exposed}
+    for name, sizes in ("gridDim", work.grid), ("blockDim", work.block):
+        by_axis = dict(zip("xyz", sizes, strict=True))
+        fields |= {name: by_axis} | {name + axis.upper(): size for axis, size in by_axis.items()}  # type: ignore[arg-type]
+    return fields
+
+
+def _memset(call: Call, given: Struct, context: int = 0) -> Fill | None:
+    require(given and given.elementSize in (1, 2, 4) and given.value >> 8 * given.elementSize == 0)
+    extent = (given.width * given.elementSize, given.height, 1)
+    return fill(call, Place(given.dst, given.pitch), given.value, given.elementSize, extent)
+
+
+def _memset_fields(call: Call, work: Fill) -> dict[str, int]:
+    element, (width, height, _) = len(work.pattern), work.extent
+    fields = {"dst": int(work.target.address), "pitch": work.target.pitch, "width": width // element, "height": height}
+    return fields | {"value": int.from_bytes(work.pattern, "little"), "elementSize": element}
+
+
+def _host(call: Call, given: Struct) -> HostFunction:
+    require(given and given.fn)
+    return HostFunction(call.machine.host, given.fn, given.userData)
+
+
+def _child(call: Call, handle: int) -> Child:
+    graph = call.get(Graph, handle)
+    require(not graph.has_memory_nodes, NOT_SUPPORTED)
+    return Child(call.machine.clone(graph))
+
+
+def _allocation(call: Call, given: Struct) -> Allocate:
+    require(given and given.bytesize and given.poolProps.allocType == 1)
+    device = located(call, given.poolProps.location)
+    if device is None:
+        raise CudaError(INVALID_VALUE)
+    work = graph_allocation(call, device, given.bytesize)
+    given.dptr = work.block.base
+    return work
+
+
+def _allocation_fields(call: Call, work: Allocate) -> dict[str, Any]:
+    pool = {"allocType": 1, "location": {"type": 1, "id": work.block.device.ordinal}}
+    return {"poolProps": pool, "bytesize": work.block.size, "dptr": work.block.base}
+
+
+class Kind(NamedTuple):
+    node_type: int
+    make: Callable[..., Work | None]
+    read: Callable[[Call, Any], Any]
+    in_union: Callable[[Struct], Any]  # what `make` takes, from a cudaGraphNodeParams
+    getter: str = "GetParams"
+    setter: str = "SetParams"
+
+
+KINDS = {
+    "Kernel": Kind(0, _kernel, _kernel_fields, lambda union: union.kernel),
+    "Memcpy": Kind(1, lambda call, given, context=0: copy_3d(call, given), describe, lambda u: u.memcpy.copyParams),
+    "Memset": Kind(2, _memset, _memset_fields, lambda union: union.memset),
+    "Host": Kind(3, _host, lambda _, work: {"fn": work.function, "userData": int(work.data)}, lambda u: u.host),
+    "ChildGraph": Kind(4, _child, lambda _, work: work.graph.handle, lambda union: union.graph.graph, "GetGraph"),
+    "EventWait": Kind(
+        6,
+        lambda call, event: WaitEvent(call.get(Event, event, INVALID_VALUE)),
+        lambda _, work: work.event.handle,
+        lambda union: union.eventWait.event,
+        "GetEvent",
+        "SetEvent",
+    ),
+    "EventRecord": Kind(
+        7,
+        lambda call, event: RecordEvent(call.get(Event, event, INVALID_VALUE)),
+        lambda _, work: work.event.handle,
+        lambda union: union.eventRecord.event,
+        "GetEvent",
+        "SetEvent",
+    ),
+    "MemAlloc": Kind(10, _allocation, _allocation_fields, lambda union: union.alloc, setter=""),
+    "MemFree": Kind(
+        11,
+        lambda call, address: Free(call.machine.memory, allocation_at(call, address, (GRAPH,))),
+        lambda _, work: work.block.base,
+        lambda union: union.free.dptr,
+        setter="",
+    ),
+}
+
+
+def _from_union(call: Call, union: Struct) -> Work | None:
+    require(union)
+    if union.type == NOTHING.node_type:
+        return NOTHING
+    for kind in KINDS.values():
+        if kind.node_type == union.type:
+            return kind.make(call, kind.in_union(union))
+    raise Unmodelled(f"The simulator does not model graph nodes of type {union.type}. Run this on a GPU.")
+
+
+def _declare(adding: str, setting: str, setting_in_executable: str, make: Callable[..., Work | None]) -> None:
+    """Each name is what follows cudaGraph or cuGraph, or is empty."""
+
+    def made(call: Call, parameters: tuple[Any, ...], like: Node | None = None) -> Work:
+        work = make(call, *parameters)
+        if work is None or (like and like.work.node_type != work.node_type):
+            raise CudaError(INVALID_VALUE)
+        return work
+
+    def add(call: Call, handle: int, after: list[int], *rest: Any) -> int:
+        graph = call.get(Graph, handle)
+        dependencies = nodes_of(call, graph, after)
+        parameters = rest[2:] if make is _from_union else rest[1:]  # past the edges' data and the count
+        return call.machine.add_node(graph, made(call, parameters), dependencies).handle
+
+    def set_in_graph(call: Call, handle: int, *parameters: Any) -> None:
+        node = call.get(Node, handle)
+        node.work = made(call, parameters, node)
+
+    def set_in_executable(call: Call, executable: int, handle: int, *parameters: Any) -> None:
+        node = call.get(Node, handle)
+        replace_step(call, executable, node, made(call, parameters, node))
+
+    for name, implementation in (adding, add), (setting, set_in_graph), (setting_in_executable, set_in_executable):
+        if name:
+            api(f"cudaGraph{name}" + ("" if name.endswith("1D") else f" cuGraph{name}"))(implementation)
+
+
+def _declare_kind(name: str, kind: Kind) -> None:
+    setting = kind.setter and f"{name}Node{kind.setter}"
+    _declare(f"Add{name}Node", "" if name == "ChildGraph" else setting, setting and f"Exec{setting}", kind.make)
+
+    @api(f"cudaGraph{name}Node{kind.getter} cuGraph{name}Node{kind.getter}")
+    def get(call: Call, handle: int) -> Any:
+        work = call.get(Node, handle).work
+        require(work.node_type == kind.node_type)
+        return kind.read(call, work)
+
+
+for _name, _kind in KINDS.items():
+    _declare_kind(_name, _kind)
+_declare("AddEmptyNode", "", "", lambda call: NOTHING)
+_declare("AddMemcpyNode1D", "MemcpyNodeSetParams1D", "ExecMemcpyNodeSetParams1D", copy_1d)
+_declare("AddNode", "NodeSetParams", "ExecNodeSetParams", _from_union)

@@ -1,0 +1,126 @@
+"""The simulator's only way to its caller: the caller's memory, threads and functions.
+
+`Host` is a caller in this process. A front end that serves another process passes a subclass to the `Machine`.
+"""
+
+from ctypes import CFUNCTYPE, PyDLL, addressof, c_char, c_int, c_long, c_size_t, c_ssize_t, c_void_p, get_errno, memmove
+from errno import EFAULT
+from mmap import MADV_DONTNEED, MAP_ANONYMOUS, MAP_PRIVATE, PAGESIZE, PROT_READ, PROT_WRITE
+from os import getpid, listdir
+from struct import pack
+from threading import get_native_id
+from typing import Any
+
+from faultcuda._sim.status import INVALID_VALUE, OUT_OF_MEMORY, CudaError, require
+
+LAZY_AND_PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS | 0x4000  # MAP_NORESERVE
+_ARENA = 1 << 28
+_LARGEST_TRANSFER = 1 << 30
+_libc = PyDLL(None, use_errno=True)
+
+
+def _function(name: str, result: Any, *parameters: Any) -> Any:
+    function = _libc[name]
+    function.restype, function.argtypes = result, parameters
+    return function
+
+
+_TRANSFER = (c_ssize_t, c_int, c_void_p, c_size_t, c_void_p, c_size_t, c_size_t)
+_readv = _function("process_vm_readv", *_TRANSFER)
+_writev = _function("process_vm_writev", *_TRANSFER)
+_mmap = _function("mmap", c_ssize_t, c_void_p, c_size_t, c_int, c_int, c_int, c_long)
+_madvise = _function("madvise", c_int, c_void_p, c_size_t, c_int)
+# Slicing one view of the whole address space is much cheaper than making a ctypes array type for each size.
+_EVERYTHING = memoryview((c_char * (1 << 56)).from_address(PAGESIZE)).cast("B")
+
+
+class Buffer(int):
+    """The address of host memory whose size is known, so that a copy can be kept inside it."""
+
+    size: int
+
+
+class Thread:
+    """What CUDA keeps for each of the caller's threads."""
+
+    def __init__(self) -> None:
+        self.last_error = 0
+        self.device = 0
+        self.contexts: list[Any] = []  # a stack, with the current one last
+        self.capture_mode = 0
+        self.default_streams: dict[Any, Any] = {}  # cudaStreamPerThread of each context
+        self.in_host_function = False
+
+
+class Host:
+    def __init__(self) -> None:
+        # Not a threading.local: that is cleared before the destructors of the user's own thread-locals have run.
+        self._threads: dict[int, Thread] = {}
+        self._next = self._end = 0
+
+    def thread(self) -> Thread:
+        """The thread that is making the current call."""
+        thread = self._threads.get(get_native_id())
+        if thread is None:
+            for ended in self._threads.keys() - map(int, listdir("/proc/self/task")):
+                del self._threads[ended]
+            thread = self._threads[get_native_id()] = Thread()
+        return thread
+
+    def forked(self, thread: Thread) -> None:
+        """`thread` goes on alone in a new process."""
+        self._threads = {get_native_id(): thread}
+
+    def read_into(self, target: memoryview, address: int) -> None:
+        """A bad address is an invalid value, here and in `write`: the kernel does the copy, and refuses it."""
+        _transfer(_readv, target, address)
+
+    def write(self, address: int, source: memoryview) -> None:
+        _transfer(_writev, source, address)
+
+    def read(self, address: int, size: int) -> bytearray:
+        data = bytearray(size)
+        self.read_into(memoryview(data), address)
+        return data
+
+    def allocate(self, size: int) -> int:
+        """Whole pages that both the caller and the simulator can dereference. Their address is never used again."""
+        size += -size % PAGESIZE + PAGESIZE
+        if self._next + size > self._end:
+            length = max(size, _ARENA)
+            start = _mmap(None, length, PROT_READ | PROT_WRITE, LAZY_AND_PRIVATE, -1, 0)
+            require(start != -1, OUT_OF_MEMORY)
+            self._next, self._end = start, start + length
+        self._next += size
+        return self._next - size
+
+    def release(self, address: int, size: int) -> None:
+        _madvise(address, size, MADV_DONTNEED)
+
+    def share(self, address: int, size: int) -> memoryview:
+        """The bytes of memory that the caller registers, all of which must be mapped."""
+        for page in range(address, address + size, PAGESIZE):
+            self.read(page, 1)
+        self.read(address + size - 1, 1)
+        return self.view(address, size)
+
+    def view(self, address: int, size: int) -> memoryview:
+        """The bytes of memory that came from `allocate`."""
+        return _EVERYTHING[address - PAGESIZE : address - PAGESIZE + size]
+
+    def call(self, function: int, *arguments: int) -> None:
+        """Run one of the caller's C functions to its end. The simulator's lock is not held."""
+        CFUNCTYPE(None, *[c_void_p] * len(arguments))(function)(*arguments)
+
+
+def _transfer(system_call: Any, local: memoryview, remote: int) -> None:
+    done, total = 0, len(local)
+    while done < total:
+        here, size = addressof(c_char.from_buffer(local, done)), min(total - done, _LARGEST_TRANSFER)
+        require(0 < remote < 1 << 63)
+        moved = system_call(getpid(), pack("2Q", here, size), 1, pack("2Q", remote + done, size), 1, 0)
+        if moved < 0 and get_errno() != EFAULT:  # a sandbox forbids the system call, so trust the address as CUDA does
+            memmove(*((here, remote + done) if system_call is _readv else (remote + done, here)), size)
+        elif moved != size:
+            raise CudaError(INVALID_VALUE)
+        done += size

@@ -1,0 +1,1 @@
+"""The things that a CUDA process has: devices, contexts, memory, streams, code and graphs."""

@@ -1,0 +1,149 @@
+"""Modules, libraries and their kernels. This is where the simulator meets the PTX interpreter.
+
+The interpreter and NumPy are imported when code is first loaded, since many programs never do.
+"""
+
+import re
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from faultcuda._sim.model.images import ptx_of
+from faultcuda._sim.model.memory import HEAP, INTERNAL, MANAGED, READ_WRITE, AddressSpace, Block, round_up
+from faultcuda._sim.model.objects import Context, Object
+from faultcuda._sim.model.streams import DeviceFault, Work
+from faultcuda._sim.status import INVALID_PTX, UNSUPPORTED_PTX_VERSION, CudaError, require
+
+if TYPE_CHECKING:
+    from faultcuda._sim import ptx
+
+Dim3 = tuple[int, int, int]
+NEWEST_PTX = 9  # major version
+_HEAP_LIMIT = 2  # cudaLimitMallocHeapSize
+
+
+@lru_cache(maxsize=256)
+def compile_for(image: bytes, capability: tuple[int, int]) -> "ptx.Module":
+    """A failure's outputs are the JIT's error log."""
+    from faultcuda._sim import ptx
+
+    text = ptx_of(image, capability).decode(errors="replace")
+    version = re.search(r"^\s*\.version\s+(\d{1,9})", text, re.MULTILINE)
+    require(not version or int(version[1]) <= NEWEST_PTX, UNSUPPORTED_PTX_VERSION)
+    try:
+        module = ptx.parse(text)
+    except ptx.InvalidPtx as error:
+        raise CudaError(INVALID_PTX, str(error)) from None
+    target = divmod(module.target, 10)
+    fits = {"a": target == capability, "f": target[0] == capability[0]}.get(module.target_suffix, True)
+    if target > capability or not fits:
+        raise CudaError(INVALID_PTX, f"PTX for sm_{module.target}{module.target_suffix} cannot run on this device")
+    return module
+
+
+class Reach:
+    """The memory that a context's kernels can reach."""
+
+    def __init__(self, memory: AddressSpace, context: Context) -> None:
+        from numpy import frombuffer
+
+        self._array = frombuffer
+        self.memory = memory
+        self.context = context
+
+    def region(self, address: int) -> tuple[int, Any] | None:
+        block = self.memory.find(address)
+        if block is None or not (permission := block.permission(self.context)):
+            return None
+        return block.base, self._array(block.bytes if permission == READ_WRITE else block.bytes.toreadonly(), "u1")
+
+    def malloc(self, size: int) -> int:
+        context, size = self.context, max(size, 1)
+        if context.heap_used + round_up(size, 16) > context.limits[_HEAP_LIMIT]:
+            return 0
+        context.heap_used += round_up(size, 16)
+        return self.memory.add(Block(HEAP, self.memory.addresses(size), size, context.device, context)).base
+
+    def free(self, address: int) -> bool:
+        block = self.memory.blocks.get(address)
+        if block is None or block.kind != HEAP:
+            return False
+        self.context.heap_used -= round_up(block.size, 16)
+        self.memory.remove(block)
+        return True
+
+
+class Module(Object):
+    library: "Library | None" = None
+
+    def __init__(self, memory: AddressSpace, context: Context, image: bytes) -> None:
+        from faultcuda._sim import ptx
+
+        super().__init__()
+        self.owner = self.context = context
+        self.memory = memory
+        self.code = compile_for(image, context.device.capability)
+        self.variables: dict[str, Block] = {}
+        try:
+            for name, variable in self.code.variables.items():
+                allocate, kind = (memory.on_host, MANAGED) if variable.managed else (memory.on_device, INTERNAL)
+                self.variables[name] = allocate(kind, max(variable.size, 1), context.device, context)
+            addresses = {name: block.base for name, block in self.variables.items()}
+            self.program = ptx.Program(self.code, addresses, Reach(memory, context))
+        except BaseException:
+            self.release()
+            raise
+        self.functions = {name: Function(self, kernel) for name, kernel in self.code.kernels.items()}
+
+    def release(self) -> None:
+        for block in self.variables.values():
+            self.memory.remove(block)
+
+
+class Function(Object):
+    def __init__(self, module: Module, kernel: "ptx.Kernel") -> None:
+        super().__init__()
+        self.owner = self.context = module.context
+        self.module = module
+        self.kernel = kernel
+        self.settings: dict[int, int] = {}  # by CUfunction_attribute
+
+
+class Library(Object):
+    """Code that belongs to no context. It becomes a module in each one that uses it."""
+
+    def __init__(self, image: bytes) -> None:
+        super().__init__()
+        self.image = image
+        self.modules: dict[Context, Module] = {}
+        self.kernels: dict[str, Kernel] = {}
+
+
+class Kernel(Object):
+    def __init__(self, library: Library, kernel: "ptx.Kernel") -> None:
+        super().__init__()
+        self.library = library
+        self.kernel = kernel
+
+
+class Launch(Work):
+    node_type = 0
+    exposed = 0  # where the caller can read the parameters, once it has asked for them
+
+    def __init__(self, function: Function, grid: Dim3, block: Dim3, shared: int, parameters: bytes) -> None:
+        self.function = function
+        self.grid = grid
+        self.block = block
+        self.shared = shared
+        self.parameters = parameters
+
+    def run(self, context: Context) -> None:
+        from faultcuda._sim.ptx import InvalidPtx, KernelFault
+
+        module = self.function.module
+        try:
+            module.program.launch(self.function.kernel.name, self.grid, self.block, self.shared, self.parameters)
+        except KernelFault as fault:
+            where = "" if fault.address is None else f" (the address is {module.memory.explain(fault.address)})"
+            raise DeviceFault(fault.code, f"{fault}{where}") from None
+        except InvalidPtx as error:  # instructions are decoded at the first launch, too late for the load to fail
+            raise DeviceFault(INVALID_PTX, str(error)) from None

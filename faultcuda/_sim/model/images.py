@@ -1,0 +1,105 @@
+"""Reads what a program loads (PTX, a cubin or a fat binary), and finds the PTX that a device would run."""
+
+import re
+from collections.abc import Iterator
+from mmap import PAGESIZE
+from struct import error as StructError
+from struct import unpack_from
+
+from faultcuda._errors import Unmodelled
+from faultcuda._sim.host import Buffer, Host
+from faultcuda._sim.status import INVALID_IMAGE, NO_BINARY_FOR_GPU, CudaError, require
+
+LARGEST_IMAGE = 1 << 30
+_ELF, _FATBIN, _FATBIN_WRAPPER = b"\x7fELF", b"\x50\xed\x55\xba", b"\xb1\x43\x62\x46"
+_CUDA_MACHINE = 190
+_PTX_ENTRY, _COMPRESSED = 1, 0xA000
+_sources: dict[bytes, bytes] = {}
+
+
+def remember(image: bytes, ptx: bytes) -> None:
+    """Say which PTX a cubin or a fat binary was made from, so that the simulator can run it."""
+    image = bytes(image)
+    _sources[image[: _binary_size(image)]] = bytes(ptx).partition(b"\0")[0]
+
+
+def read_image(host: Host, address: int) -> bytes:
+    """CUDA is not told an image's size: text ends at a zero, and a binary's header says."""
+    require(address)
+    if isinstance(address, Buffer):
+        return bytes(host.read(address, address.size))
+    text = _read_text(host, address)
+    if text.startswith(_FATBIN_WRAPPER):
+        return read_image(host, unpack_from("Q", host.read(address + 8, 8))[0])
+    if text.startswith((_ELF, _FATBIN)):
+        return bytes(host.read(address, _binary_size(bytes(host.read(address, 64)))))
+    return text
+
+
+def _read_text(host: Host, address: int) -> bytes:
+    text = bytearray()
+    while b"\0" not in (page := host.read(address + len(text), PAGESIZE - (address + len(text)) % PAGESIZE)):
+        text += page
+        require(len(text) < LARGEST_IMAGE, INVALID_IMAGE)
+    return bytes(text + page.partition(b"\0")[0])
+
+
+def _binary_size(header: bytes) -> int:
+    require(len(header) >= 64, INVALID_IMAGE)
+    if header.startswith(_ELF):
+        segments_at, sections_at, _, _, segment, segments, section, sections = unpack_from("<QQIHHHHH", header, 32)
+        size: int = max(segments_at + segment * segments, sections_at + section * sections)
+    else:
+        size = sum(unpack_from("<HQ", header, 6))
+    require(size <= LARGEST_IMAGE, INVALID_IMAGE)
+    return size
+
+
+def ptx_of(image: bytes, capability: tuple[int, int]) -> bytes:
+    if not image.startswith((_ELF, _FATBIN)):
+        text = image.partition(b"\0")[0]
+        require(re.match(rb"(\s|//[^\n]*+|/\*.*?\*/)*+\.version", text, re.DOTALL), INVALID_IMAGE)
+        return text
+    size = _binary_size(image)
+    require(size <= len(image), INVALID_IMAGE)
+    image = image[:size]
+    if image.startswith(_ELF):
+        require(unpack_from("<H", image, 18)[0] == _CUDA_MACHINE, INVALID_IMAGE)
+        architecture = image[49] if image[8] >= 8 else image[48]  # it moved within the flags at ABI version 8
+        require(_runs_on(architecture, capability), NO_BINARY_FOR_GPU)
+        ptx = _sources.get(image)
+    else:
+        ptx = _from_fatbin(image, capability)
+    if ptx is None:
+        raise Unmodelled(
+            "The simulator runs PTX, and this image has only machine code or compressed PTX. "
+            "Load the PTX itself, or compile the image with NVRTC in this process."
+        )
+    return ptx
+
+
+def _runs_on(architecture: int, capability: tuple[int, int]) -> bool:
+    major, minor = divmod(architecture, 10)
+    return major == capability[0] and minor <= capability[1]
+
+
+def _from_fatbin(image: bytes, capability: tuple[int, int]) -> bytes | None:
+    usable = sorted(
+        (architecture, payload.partition(b"\0")[0] if is_ptx and not compressed else _sources.get(payload, b""))
+        for is_ptx, architecture, compressed, payload in _entries(image)
+        if (divmod(architecture, 10) <= capability if is_ptx else _runs_on(architecture, capability))
+    )
+    require(usable, NO_BINARY_FOR_GPU)
+    return _sources.get(image) or next((ptx for _, ptx in reversed(usable) if ptx), None)
+
+
+def _entries(image: bytes) -> Iterator[tuple[bool, int, bool, bytes]]:
+    (offset,) = unpack_from("<H", image, 6)
+    while offset < len(image):
+        try:
+            kind, header, size, architecture, flags = unpack_from("<H2xIQ12xI8xQ", image, offset)
+        except StructError:
+            raise CudaError(INVALID_IMAGE) from None
+        require(header, INVALID_IMAGE)
+        offset += header + size
+        yield kind == _PTX_ENTRY, architecture, bool(flags & _COMPRESSED), image[offset - size : offset]

@@ -1,0 +1,103 @@
+"""All the state of one process's CUDA."""
+
+from collections import Counter
+from functools import partial
+from typing import ClassVar, TypeVar
+
+from faultcuda._sim.host import Host
+from faultcuda._sim.model.graphs import Capture, Child, Graph, Node, UserObject
+from faultcuda._sim.model.memory import POOLED, AddressSpace, Pool
+from faultcuda._sim.model.objects import Context, Device, Object
+from faultcuda._sim.model.streams import Scheduler, Work
+
+T = TypeVar("T", bound=Object)
+
+
+class Machine:
+    current: ClassVar["Machine"]
+
+    def __init__(self, memory: int, capability: tuple[int, int], devices: int, host: Host) -> None:
+        self.host = host
+        self.initialized = False
+        self.objects: dict[int, Object] = {}
+        self.memory = AddressSpace(host)
+        self.scheduler = Scheduler(host)
+        self.captures: list[Capture] = []
+        self.devices = [Device(ordinal, memory, capability) for ordinal in range(devices)]
+        # Both by the device (None for the host) and the kind of memory.
+        self.default_pools: dict[tuple[Device | None, str], Pool] = {}
+        self.current_pools: dict[tuple[Device | None, str], Pool] = {}
+        self.pools_to_trim: set[Pool] = set()  # at the next synchronization
+        for device in self.devices:
+            self.add(device.primary)
+
+    def add(self, new: T) -> T:
+        self.objects[new.handle] = new
+        return new
+
+    def remove(self, *old: Object) -> None:
+        for each in old:
+            self.objects.pop(each.handle, None)
+
+    def default_pool(self, device: Device | None, kind: str = POOLED) -> Pool:
+        if (device, kind) not in self.default_pools:
+            pool = self.default_pools[device, kind] = self.add(Pool(device, kind))
+            pool.is_default = True
+        return self.default_pools[device, kind]
+
+    def current_pool(self, device: Device | None, kind: str = POOLED) -> Pool:
+        return self.current_pools.get((device, kind)) or self.default_pool(device, kind)
+
+    def tear_down(self, context: Context) -> None:
+        """Destroy everything that a context owns."""
+        self.scheduler.wait(self.scheduler.unfinished(context))
+        self.remove(*[each for each in self.objects.values() if each.owner is context])
+        for block in [block for block in self.memory.blocks.values() if block.context is context]:
+            self.memory.remove(block)
+        self.captures = [capture for capture in self.captures if capture.origin.context is not context]
+        context.active = False
+        context.clear()
+
+    def close(self, capture: Capture, keep_graph: bool) -> None:
+        self.captures.remove(capture)
+        capture.ended = True
+        for stream in capture.streams:
+            stream.capture, stream.frontier = None, []
+        if capture.owns_graph and not keep_graph:
+            self.discard(capture.graph)
+
+    def add_node(self, graph: Graph, work: Work, dependencies: list[Node]) -> Node:
+        node = self.add(Node(graph, work, dependencies))
+        graph.nodes.append(node)
+        return node
+
+    def clone(self, graph: Graph) -> Graph:
+        clone = self.add(Graph())
+        clone.user_objects = self.retain(graph.user_objects)
+        twins = {}
+        for node in graph.nodes:
+            work = Child(self.clone(node.work.graph)) if isinstance(node.work, Child) else node.work
+            twins[node] = self.add_node(clone, work, [])
+        for node, twin in twins.items():
+            twin.original, twin.attributes = node, dict(node.attributes)
+            twin.dependencies = [twins[earlier] for earlier in node.dependencies]
+        return clone
+
+    def discard(self, graph: Graph) -> None:
+        self.remove(graph, *graph.nodes)
+        self.release(graph.user_objects)
+        for node in graph.nodes:
+            if isinstance(node.work, Child):
+                self.discard(node.work.graph)
+
+    def retain(self, references: Counter[UserObject]) -> Counter[UserObject]:
+        for user_object, number in references.items():
+            user_object.references += number
+        return references.copy()
+
+    def release(self, references: Counter[UserObject]) -> None:
+        for user_object, number in references.items():
+            user_object.references -= number
+            if number and not user_object.references:
+                self.remove(user_object)
+                self.scheduler.after_everything(partial(self.host.call, user_object.destructor, user_object.data))

@@ -1,0 +1,226 @@
+"""The unified address space, and the blocks of memory in it."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections import deque
+from itertools import count
+from mmap import mmap
+from typing import Any
+
+from faultcuda._sim.host import LAZY_AND_PRIVATE, Host
+from faultcuda._sim.model.objects import Context, Device, Object
+from faultcuda._sim.status import INVALID_VALUE, OUT_OF_MEMORY, CudaError
+
+# How a block came to be, which decides what may free it.
+DEVICE, MANAGED, PINNED, REGISTERED, POOLED, GRAPH, MAPPED, INTERNAL, HEAP = (
+    "device", "managed", "pinned", "registered", "pooled", "graph", "mapped", "internal", "heap",
+)  # fmt: skip
+READ, READ_WRITE = 1, 3
+ON_DEVICE, ON_HOST = 1, 2  # CUmemLocationType; the later ones are the host's NUMA nodes
+
+PATTERN = b"\xcd"
+LARGEST_PATTERNED = 64 << 20  # a larger block starts as zeros, which cost nothing until they are written
+LARGE_PAGE = 2 << 20
+# No host memory lies here, so the host faults on a device pointer, as it does with a GPU.
+DEVICE_ADDRESSES = range(0x8000_0000_0000, 0xA000_0000_0000)
+_GAP = 1 << 16  # between blocks, so that an overrun does not land in the next one
+_serials = count(1)
+
+
+def round_up(size: int, unit: int) -> int:
+    return size + -size % unit
+
+
+def fill(target: memoryview, pattern: bytes) -> None:
+    chunk = pattern * (min(len(target), 1 << 20) // len(pattern))
+    for start in range(0, len(target), len(chunk) or 1):
+        target[start : start + len(chunk)] = chunk[: len(target) - start]
+
+
+def fresh_bytes(size: int) -> memoryview:
+    if size <= LARGEST_PATTERNED:
+        return memoryview(bytearray(PATTERN) * size)
+    return memoryview(mmap(-1, size, LAZY_AND_PRIVATE))
+
+
+class Pool(Object):
+    missing = INVALID_VALUE
+    CHUNK = 32 << 20
+
+    def __init__(self, device: Device | None, kind: str = POOLED, limit: int = 0) -> None:
+        super().__init__()
+        self.device = device  # None for a pool of host memory
+        self.kind = kind
+        self.limit = limit
+        self.is_default = False
+        self.access = {device.ordinal: READ_WRITE} if device else {}
+        self.settings = {1: 1, 2: 1, 3: 1, 4: 0}  # by cudaMemPoolAttr: three kinds of reuse, the release threshold
+        self.used = self.most_used = self.reserved = self.most_reserved = 0
+
+    def grow(self, size: int) -> None:
+        self.used += size
+        self.reserved = max(self.reserved, round_up(self.used, self.CHUNK))
+        self.most_used, self.most_reserved = max(self.most_used, self.used), max(self.most_reserved, self.reserved)
+
+    def trim(self, keep: int) -> None:
+        self.reserved = min(self.reserved, round_up(max(self.used, keep), self.CHUNK))
+
+
+class Block:
+    """One allocation. Its bytes are made when they are first touched."""
+
+    pool: Pool | None = None
+    physical: Any = None  # what is mapped here, in virtual memory
+    access: dict[int, int] | None = None  # by device, where access is granted explicitly
+    advice: dict[int, Any] | None = None
+    flags = 0
+    charged = 0
+    on_host = False
+    live = True  # a graph's block has its address before the graph runs, and keeps it after
+    freeing = False  # a stream will free it
+    sync_memops = False
+    _bytes: memoryview | None = None
+
+    def __init__(self, kind: str, base: int, size: int, device: Device, context: Context | None) -> None:
+        self.kind = kind
+        self.base = base
+        self.size = size
+        self.device = device
+        self.context = context
+        self.serial = next(_serials)
+
+    @property
+    def bytes(self) -> memoryview:
+        if self._bytes is None:
+            self._bytes = fresh_bytes(self.size)
+        return self._bytes
+
+    @property
+    def is_managed(self) -> bool:
+        return (self.pool or self).kind == MANAGED
+
+    def use(self, storage: memoryview | None) -> None:
+        self._bytes = storage
+
+    def permission(self, context: Context) -> int:
+        """What a kernel of this context may do here."""
+        if not self.live:
+            return 0
+        if self.access is not None:
+            return self.access.get(context.device.ordinal, 0)
+        reachable = self.on_host or self.device is context.device or self.context in context.peers
+        return READ_WRITE if reachable else 0
+
+
+class AddressSpace:
+    _next = DEVICE_ADDRESSES.start  # of the class, so that a new simulator does not repeat an old one's addresses
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.blocks: dict[int, Block] = {}
+        self.reservations: dict[int, int] = {}  # the size at each base
+        self._bases: list[int] = []
+        self._freed: deque[tuple[int, int]] = deque(maxlen=4096)
+
+    def addresses(self, size: int, alignment: int = 512) -> int:
+        """A range of device addresses. None is used twice until all 32 TiB have been."""
+        alignment = max(alignment, LARGE_PAGE) if size >= LARGE_PAGE else alignment
+        base = round_up(AddressSpace._next, alignment)
+        if base + size > DEVICE_ADDRESSES.stop or (self._bases and self._in_use(base, size)):
+            base = self._first_gap(size, alignment)
+        AddressSpace._next = base + size + _GAP
+        return base
+
+    def follows_the_newest(self, address: int) -> bool:
+        """Whether the newest range ends just here, so that it can be extended."""
+        return address + _GAP == AddressSpace._next
+
+    def reserve(self, base: int, size: int) -> None:
+        self.reservations[base] = size
+        AddressSpace._next = base + size + _GAP
+
+    def _in_use(self, base: int, size: int) -> bool:
+        reserved = any(start < base + size and base < start + n for start, n in self.reservations.items())
+        return reserved or self.overlaps(base, size)
+
+    def _first_gap(self, size: int, alignment: int) -> int:
+        base = round_up(DEVICE_ADDRESSES.start, alignment)
+        for start, length in sorted([*self.reservations.items(), *((b.base, b.size) for b in self.blocks.values())]):
+            if start in DEVICE_ADDRESSES and start < base + size + _GAP:
+                base = max(base, round_up(start + length + _GAP, alignment))
+        if base + size > DEVICE_ADDRESSES.stop:
+            raise CudaError(OUT_OF_MEMORY)
+        return base
+
+    def on_device(self, kind: str, size: int, device: Device, context: Context | None) -> Block:
+        charged = round_up(size, 512)
+        device.charge(charged)
+        block = self.add(Block(kind, self.addresses(size), size, device, context))
+        block.charged = charged
+        return block
+
+    def on_host(self, kind: str, size: int, device: Device, context: Context | None) -> Block:
+        block = self.add(Block(kind, self.host.allocate(size), size, device, context))
+        block.on_host = True
+        block.use(self.host.view(block.base, size))
+        if size <= LARGEST_PATTERNED:
+            fill(block.bytes, PATTERN)
+        return block
+
+    def add(self, block: Block) -> Block:
+        self.blocks[block.base] = block
+        insort(self._bases, block.base)
+        return block
+
+    def remove(self, block: Block) -> None:
+        if self.blocks.pop(block.base, None) is None:
+            return
+        del self._bases[bisect_left(self._bases, block.base)]
+        self._freed.append((block.base, block.size))
+        self.vacate(block)
+        if block.pool:
+            block.pool.used -= block.size
+        if block.on_host and block.kind not in (REGISTERED, MAPPED):
+            self.host.release(block.base, block.size)
+
+    def vacate(self, block: Block) -> None:
+        """Give back a block's memory, but not its address."""
+        block.device.free += block.charged
+        block.charged, block.live = 0, False
+        block.use(None)
+
+    def find(self, address: int) -> Block | None:
+        block = self.blocks.get(address)
+        if block is None and (index := bisect_right(self._bases, address)):
+            block = self.blocks[self._bases[index - 1]]
+            return block if address < block.base + block.size else None
+        return block
+
+    def overlaps(self, address: int, size: int) -> bool:
+        index = bisect_left(self._bases, address + size)
+        return index > 0 and self._bases[index - 1] + self.blocks[self._bases[index - 1]].size > address
+
+    def cover(self, address: int, size: int) -> list[Block]:
+        """The blocks that hold all of a range, if any do. Only virtual memory can have several."""
+        blocks = []
+        end = address + size
+        while block := self.find(address):
+            blocks.append(block)
+            address = block.base + block.size
+            if address >= end:
+                return blocks
+            if block.kind != MAPPED:
+                break
+        return []
+
+    def explain(self, address: int) -> str:
+        """Where a bad address lies, in words."""
+        for base, size in reversed(self._freed):
+            if base <= address < base + size:
+                return f"{address - base} bytes into a block of {size} bytes that was freed"
+        if block := self.find(address):
+            return f"in {block.kind} memory of device {block.device.ordinal} that is not open to this access"
+        if index := bisect_right(self._bases, address):
+            block = self.blocks[self._bases[index - 1]]
+            if (past := address - block.base - block.size) < _GAP:
+                return f"{past} bytes past the end of a block of {block.size} bytes"
+        return "in no memory that CUDA knows"

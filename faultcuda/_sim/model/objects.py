@@ -1,0 +1,72 @@
+"""Devices, contexts, and the base of everything that a caller holds a handle to."""
+
+from itertools import count
+from typing import Any, ClassVar
+
+from faultcuda._sim.model.hardware import describe
+from faultcuda._sim.status import INVALID_CONTEXT, INVALID_HANDLE, OUT_OF_MEMORY, CudaError
+
+# One series for the whole process, so that no handle ever means two things.
+_handles = count(0x5100_0000_0000, 0x100)
+
+
+class Object:
+    missing: ClassVar[int] = INVALID_HANDLE  # the status for a handle that names no such object
+    owner: "Context | None" = None  # it is destroyed with this context
+
+    def __init__(self) -> None:
+        self.handle = next(_handles)
+
+    @property
+    def serial(self) -> int:
+        return self.handle >> 8 & 0xFFFF_FFFF
+
+
+class Device:
+    def __init__(self, ordinal: int, memory: int, capability: tuple[int, int]) -> None:
+        self.ordinal = ordinal
+        self.capability = capability
+        self.total = memory
+        self.free = memory - min(memory // 256, 1 << 29)  # the driver keeps some, so nobody can have it all
+        self.properties, self.attributes = describe(capability, ordinal)
+        self.primary = Context(self, 0)
+        self.primary.active = False
+        self.retained = 0
+        self.retained_by_runtime = False
+
+    def primary_for_runtime(self) -> "Context":
+        """The runtime holds one reference to the primary context, however often it asks."""
+        self.retain()
+        self.retained -= self.retained_by_runtime
+        self.retained_by_runtime = True
+        return self.primary
+
+    def retain(self) -> "Context":
+        self.retained += 1
+        self.primary.active = True
+        return self.primary
+
+    def charge(self, size: int) -> None:
+        if size > self.free:
+            raise CudaError(OUT_OF_MEMORY)
+        self.free -= size
+
+
+class Context(Object):
+    missing = INVALID_CONTEXT
+
+    def __init__(self, device: Device, flags: int) -> None:
+        super().__init__()
+        self.device = device
+        self.flags = flags
+        self.active = True
+        self.clear()
+
+    def clear(self) -> None:
+        self.fault = 0  # what the device has hit
+        self.sticky = 0  # the same, once a synchronizing call has noticed it
+        self.legacy_stream: Any = None
+        self.peers: set[Context] = set()
+        self.cache_config = 0
+        self.limits = {0: 1024, 1: 8_650_752, 2: 8 << 20, 4: 2048, 5: 64, 6: 0}  # by cudaLimit
+        self.heap_used = 0

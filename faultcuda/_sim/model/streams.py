@@ -1,0 +1,255 @@
+"""Streams, events, and the order in which their work runs.
+
+Work runs at once, in the call that submits it, unless something that it must follow is unfinished. Only a host
+function or a wait for a value can be. A host function gets a thread, which then runs what queued up behind it.
+"""
+
+from _thread import start_new_thread
+from collections import deque
+from collections.abc import Callable, Sequence
+from os import write
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from faultcuda._errors import Unmodelled
+from faultcuda._sim.host import Host
+from faultcuda._sim.model.lock import LOCK
+from faultcuda._sim.model.objects import Context, Object
+
+if TYPE_CHECKING:
+    from faultcuda._sim.model.graphs import Capture, Node
+
+NON_BLOCKING = 1
+
+
+class DeviceFault(Exception):
+    """Work did what gives a sticky error."""
+
+    def __init__(self, status: int, message: str) -> None:
+        self.status = status
+        self.message = message
+
+
+class Work:
+    """What a stream or a graph's node does. This base does nothing."""
+
+    node_type: ClassVar[int] = 5  # CUgraphNodeType
+    on_host: ClassVar[bool] = False
+
+    def ready(self) -> bool:
+        return True
+
+    def run(self, context: Context) -> None:
+        pass
+
+    def skip(self, context: Context) -> None:
+        """In place of `run`, after a fault."""
+
+    def enqueue(self, scheduler: "Scheduler", stream: "Stream") -> None:
+        scheduler.add(stream, self)
+
+
+NOTHING = Work()
+
+
+class Task:
+    """Work, placed in a stream."""
+
+    started = False
+    finished = 0.0  # the time
+
+    def __init__(self, work: Work, after: Sequence["Task"]) -> None:
+        self.work = work
+        self.after = after
+
+
+class Stream(Object):
+    def __init__(self, context: Context, flags: int = 0, priority: int = 0) -> None:
+        super().__init__()
+        self.owner = self.context = context
+        self.flags = flags
+        self.priority = priority
+        self.attributes: dict[int, Any] = {}
+        self.tasks: deque[Task] = deque()
+        self.capture: Capture | None = None
+        self.frontier: list[Node] = []  # what the next captured node depends on
+
+    @property
+    def is_legacy(self) -> bool:
+        return self is self.context.legacy_stream
+
+    def synchronizes_with(self, other: "Stream") -> bool:
+        if self.context is not other.context or (self.flags | other.flags) & NON_BLOCKING:
+            return False
+        return self.is_legacy or other.is_legacy
+
+
+class Event(Object):
+    def __init__(self, context: Context, flags: int) -> None:
+        super().__init__()
+        self.owner = self.context = context
+        self.flags = flags
+        self.task: Task | None = None  # of its last record
+        self.capture: Capture | None = None  # or where that was captured
+        self.frontier: list[Node] = []
+
+
+class RecordEvent(Work):
+    node_type = 7
+
+    def __init__(self, event: Event) -> None:
+        self.event = event
+
+    def enqueue(self, scheduler: "Scheduler", stream: Stream) -> None:
+        self.event.task, self.event.capture = scheduler.add(stream, NOTHING), None
+
+
+class WaitEvent(Work):
+    node_type = 6
+
+    def __init__(self, event: Event) -> None:
+        self.event = event
+
+    def enqueue(self, scheduler: "Scheduler", stream: Stream) -> None:
+        if self.event.task:
+            scheduler.add(stream, NOTHING, [self.event.task])
+
+
+class HostFunction(Work):
+    node_type = 3
+    on_host = True
+
+    def __init__(self, host: Host, function: int, data: int) -> None:
+        self.host = host
+        self.function = function
+        self.data = data
+
+    def run(self, context: Context) -> None:
+        self.host.call(self.function, self.data)
+
+
+class Scheduler:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.busy: dict[Stream, None] = {}
+        self.faults: list[str] = []
+        self._unmodelled: str | None = None  # met by work that ran after its call had returned
+
+    def ahead_of(self, stream: Stream) -> list[Task]:
+        """The unfinished tasks that new work in this stream must follow."""
+        return [other.tasks[-1] for other in self.busy if other is stream or other.synchronizes_with(stream)]
+
+    def all_work(self) -> list[Task]:
+        return [stream.tasks[-1] for stream in self.busy]
+
+    def unfinished(self, context: Context) -> list[Task]:
+        return [stream.tasks[-1] for stream in self.busy if stream.context is context]
+
+    def add(self, stream: Stream, work: Work, after: Sequence[Task] = ()) -> Task:
+        task = Task(work, [*after, *self.ahead_of(stream)] if self.busy else ())
+        if not work.on_host and self._may_start(task):
+            self._run(stream.context, task)
+        else:
+            stream.tasks.append(task)
+            self.busy[stream] = None
+        if self.busy:
+            self.advance()
+        return task
+
+    def wait(self, tasks: Sequence[Task]) -> None:
+        while not self.done(tasks):
+            LOCK.wait()
+
+    def done(self, tasks: Sequence[Task]) -> bool:
+        if self.busy:
+            self.advance()
+        if self._unmodelled:
+            message, self._unmodelled = self._unmodelled, None
+            raise Unmodelled(message)
+        return all(task.finished for task in tasks)
+
+    def advance(self) -> None:
+        """Start everything that can be."""
+        moved = True
+        while moved:
+            moved = False
+            for stream in list(self.busy):
+                while stream.tasks and not stream.tasks[0].started and self._may_start(stream.tasks[0]):
+                    self._start(stream, stream.tasks[0])
+                    moved = True
+
+    def forked(self) -> None:
+        """The threads of running host functions are gone, so nothing should wait for them."""
+        for stream in list(self.busy):
+            if stream.tasks[0].started:
+                self._finish(stream)
+
+    def after_everything(self, function: Callable[[], None]) -> None:
+        """Call a host function, in no stream, when the work submitted so far is over."""
+        tasks = self.all_work()
+
+        def wait_and_call() -> None:
+            with LOCK:
+                self.wait(tasks)
+            function()
+
+        self._call_host(wait_and_call)
+
+    def _call_host(self, function: Callable[[], None]) -> None:
+        """Run something on a thread of its own, where CUDA calls are refused."""
+
+        def body() -> None:
+            with LOCK:
+                thread = self.host.thread()
+            thread.in_host_function = True
+            try:
+                function()
+            finally:
+                thread.in_host_function = False
+
+        try:
+            start_new_thread(body, ())
+        except RuntimeError:  # the interpreter is shutting down
+            body()
+
+    def _may_start(self, task: Task) -> bool:
+        return (not task.after or all(earlier.finished for earlier in task.after)) and task.work.ready()
+
+    def _run(self, context: Context, task: Task) -> None:
+        try:
+            if context.fault:
+                task.work.skip(context)
+            else:
+                task.work.run(context)
+        except DeviceFault as fault:
+            context.fault = fault.status
+            self.faults.append(fault.message)
+            write(2, f"faultcuda: device fault: {fault.message}\n".encode())
+        task.finished, task.after = perf_counter(), ()
+
+    def _start(self, stream: Stream, task: Task) -> None:
+        task.started = True
+        if task.work.on_host:
+            self._call_host(lambda: self._run_on_host(stream, task))
+            return
+        try:
+            self._run(stream.context, task)
+        except Unmodelled as error:
+            self._unmodelled = str(error)
+        finally:
+            self._finish(stream)
+
+    def _run_on_host(self, stream: Stream, task: Task) -> None:
+        try:
+            (task.work.skip if stream.context.fault else task.work.run)(stream.context)
+        finally:
+            with LOCK:
+                self._finish(stream)
+                self.advance()
+                LOCK.notify()
+
+    def _finish(self, stream: Stream) -> None:
+        task = stream.tasks.popleft()
+        task.finished, task.after = perf_counter(), ()
+        if not stream.tasks:
+            del self.busy[stream]

@@ -1,0 +1,83 @@
+"""Turns plain outputs into the bindings' own types."""
+
+from collections.abc import Callable
+from ctypes import memmove
+from typing import Any
+
+from cuda.bindings import driver, runtime
+
+from faultcuda._sim.python.signatures import Signature
+
+TYPES: dict[str, Any] = {
+    name: kind
+    for module in (driver, runtime)
+    for name, kind in vars(module).items()
+    if isinstance(kind, type) and kind.__module__.startswith("cuda.")
+}
+
+# An output documented as Any has the type that its attribute gives it: by function, which argument is the attribute,
+# and the types of those that are not ints.
+_POINTER = {1: "CUcontext", 17: "CUmemoryPool"} | dict.fromkeys((3, 11, 19), "CUdeviceptr")
+_POINTER |= dict.fromkeys((6, 8, 10, 13, 21), "bool")
+_POOL = dict.fromkeys((4, 5, 6, 7, 8, 13), "cuuint64_t")
+_GRAPH_MEMORY = dict.fromkeys(range(4), "cuuint64_t")
+_BY_ATTRIBUTE = {
+    "cuPointerGetAttribute": (0, _POINTER),
+    "cuPointerGetAttributes": (1, _POINTER),
+    "cuMemPoolGetAttribute": (1, _POOL),
+    "cudaMemPoolGetAttribute": (1, _POOL),
+    "cuDeviceGetGraphMemAttribute": (1, _GRAPH_MEMORY),
+    "cudaDeviceGetGraphMemAttribute": (1, _GRAPH_MEMORY),
+}
+
+
+class _Number(int):
+    """Passes for an int, a handle or an enum in a struct's field."""
+
+    @property
+    def value(self) -> int:
+        return int(self)
+
+
+def assign(struct: Any, fields: dict[str, Any]) -> Any:
+    """Fields that this version of the struct lacks are left out."""
+    for name, value in fields.items():
+        if not hasattr(type(struct), name):
+            continue
+        if isinstance(value, dict):
+            assign(getattr(struct, name), value)
+        elif isinstance(value, bytes):  # a device's name or a UUID: each starts its struct, and has no usable setter
+            memmove(struct.getPtr(), value, len(value))
+        else:
+            setattr(struct, name, _Number(value) if isinstance(value, int) else value)
+    return struct
+
+
+def _converter(documented: str) -> Callable[[Any], Any]:
+    if documented.startswith("list["):
+        convert = _converter(documented[len("list[") : -1])
+        return lambda items: [convert(item) for item in items]
+    kind = bool if documented == "bool" else TYPES.get(documented)
+    if kind is None:
+        return lambda value: value
+    if hasattr(kind, "__int__"):
+        return kind
+    return lambda fields: assign(kind(), fields)
+
+
+def result_converter(signature: Signature) -> Callable[[Any, list[Any]], Any]:
+    """Takes an implementation's outputs and its arguments, and gives the items of the binding's tuple."""
+    if signature.name in _BY_ATTRIBUTE:
+        position, kinds = _BY_ATTRIBUTE[signature.name]
+
+        def typed(value: Any, attribute: Any) -> Any:
+            if isinstance(attribute, list):
+                return [typed(*pair) for pair in zip(value, attribute, strict=False)]
+            return _converter(kinds.get(attribute, ""))(value)
+
+        return lambda value, arguments: (typed(value, arguments[position]),)
+    converters = [_converter(output) for output in signature.outputs]
+    if len(converters) == 1:
+        (only,) = converters
+        return lambda value, _: (only(value),)
+    return lambda values, _: [convert(value) for convert, value in zip(converters, values, strict=True)]

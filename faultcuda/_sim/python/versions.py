@@ -1,0 +1,52 @@
+"""The table has CUDA 13's functions. CUDA 12 gave some of them a suffix, and their plain names an older form."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from faultcuda._sim.python.signatures import Signature
+from faultcuda._sim.table import FUNCTIONS, Function
+
+
+def _location(device: int) -> SimpleNamespace:
+    return SimpleNamespace(type=2 if device == -1 else 1, id=device)
+
+
+def _no_edge_data(position: int) -> Callable[..., tuple[Any, ...]]:
+    return lambda *arguments: (*arguments[:position], [], *arguments[position:])
+
+
+# By the name after cuda or cu: how many parameters the older form has, and what its arguments are today.
+_OLDER: dict[str, tuple[int, Callable[..., tuple[Any, ...]]]] = {
+    "CtxCreate": (2, lambda flags, device: (None, flags, device)),
+    "GraphAddDependencies": (4, _no_edge_data(3)),
+    "GraphRemoveDependencies": (4, _no_edge_data(3)),
+    "GraphAddNode": (4, _no_edge_data(2)),
+    "StreamUpdateCaptureDependencies": (4, _no_edge_data(2)),
+    "MemAdvise": (4, lambda start, size, advice, device: (start, size, advice, _location(device))),
+    "MemPrefetchAsync": (4, lambda start, size, device, stream: (start, size, _location(device), 0, stream)),
+}
+_GAINED_EDGE_DATA = ("GraphGetEdges", "GraphNodeGetDependencies", "GraphNodeGetDependentNodes", "StreamGetCaptureInfo")
+_SUFFIXED = {
+    *(f"{name}_v2" for name in (*_OLDER.keys() - {"CtxCreate"}, *_GAINED_EDGE_DATA[:3])),
+    *("CtxCreate_v4", "DeviceGetUuid_v2", "EventElapsedTime_v2", "StreamGetCaptureInfo_v3"),
+}
+
+
+def modelled_function(signature: Signature) -> Function | None:
+    name = signature.name
+    stem = name.removeprefix("cuda" if name.startswith("cuda") else "cu")
+    function = FUNCTIONS.get(name[: -len("_v2")] if stem in _SUFFIXED else name)
+    if function is None:
+        return None
+    today = function.implementation
+    count, upgrade = _OLDER.get(stem, (-1, tuple))
+    if len(signature.parameters) == count and signature.parameters[-1].name != "location":
+        return function._replace(implementation=lambda call, *arguments: today(call, *upgrade(*arguments)))
+    if stem in _GAINED_EDGE_DATA and "EdgeData" not in signature.outputs[-2]:
+        return function._replace(implementation=lambda *arguments: _without_edge_data(today(*arguments)))
+    return function
+
+
+def _without_edge_data(outputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (*outputs[:-2], outputs[-1])

@@ -1,0 +1,192 @@
+"""The table of modelled functions, and the rules that hold for every call. Front ends need only this and `host`.
+
+An implementation takes a `Call` and then the C function's inputs, in order, as plain values: ints for numbers, enums,
+handles and pointers, bytes for strings, lists for arrays, and for a struct an object with its fields as attributes
+(None for a null pointer). It returns the outputs, in a tuple if there are several, with a dict for a struct.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from faultcuda._sim.host import Thread
+from faultcuda._sim.model.lock import LOCK
+from faultcuda._sim.model.machine import Machine
+from faultcuda._sim.model.objects import Context, Device, Object
+from faultcuda._sim.model.streams import NON_BLOCKING, Stream, Task, Work
+from faultcuda._sim.status import (
+    CAPTURE_IMPLICIT,
+    CAPTURE_INVALIDATED,
+    CAPTURE_UNSUPPORTED,
+    CONTEXT_IS_DESTROYED,
+    INVALID_CONTEXT,
+    INVALID_DEVICE,
+    NOT_INITIALIZED,
+    NOT_PERMITTED,
+    NOT_READY,
+    CudaError,
+    require,
+)
+
+T = TypeVar("T", bound=Object)
+F = TypeVar("F", bound=Callable[..., Any])
+Struct = Any
+
+# What a function needs. The runtime gets it for itself, and the driver refuses to work without.
+NOTHING = 0
+DRIVER = 1  # cuInit
+CONTEXT = 2  # and a sticky error in the current context fails it
+
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+
+
+class Function(NamedTuple):
+    implementation: Callable[..., Any]
+    runtime: bool
+    needs: int
+    unsafe: bool  # in the sense of cudaStreamCaptureMode
+
+
+FUNCTIONS: dict[str, Function] = {}
+
+
+def api(names: str, needs: int = CONTEXT, unsafe: bool = False) -> Callable[[F], F]:
+    """Make a function the implementation of these CUDA functions."""
+
+    def register(implementation: F) -> F:
+        for name in names.split():
+            FUNCTIONS[name] = Function(implementation, name.startswith("cuda"), needs, unsafe)
+        return implementation
+
+    return register
+
+
+def perform(function: Function, arguments: Sequence[Any]) -> tuple[int, Any]:
+    """Make one call on the process's simulator. Returns its status and its outputs."""
+    implementation, runtime, needs, unsafe = function
+    with LOCK:
+        machine = Machine.current
+        call = Call(machine, machine.host.thread(), runtime)
+        try:
+            if needs:
+                call.prepare(needs)
+            if unsafe and machine.captures:
+                call.forbid_during_capture()
+            return 0, implementation(call, *arguments)
+        except CudaError as error:
+            if runtime and needs and error.status != NOT_READY:
+                call.thread.last_error = error.status
+            return error.status, error.outputs
+
+
+class Call:
+    """One call in progress: who makes it, through which API, and what its handles mean."""
+
+    __slots__ = ("machine", "runtime", "thread")
+
+    def __init__(self, machine: Machine, thread: Thread, runtime: bool) -> None:
+        self.machine = machine
+        self.thread = thread
+        self.runtime = runtime
+
+    def prepare(self, needs: int) -> None:
+        if self.runtime:
+            self.machine.initialized = True
+        elif not self.machine.initialized:
+            raise CudaError(NOT_INITIALIZED)
+        if needs == CONTEXT:
+            if self.thread.in_host_function:
+                raise CudaError(NOT_PERMITTED)
+            contexts = self.thread.contexts
+            if self.runtime and not (contexts and contexts[-1].active):
+                self._bind_context()
+            if contexts and contexts[-1].sticky:
+                raise CudaError(contexts[-1].sticky)
+
+    def _bind_context(self) -> None:
+        contexts = self.thread.contexts
+        device = contexts[-1].device if contexts else self.machine.devices[self.thread.device]
+        require(not contexts or contexts[-1] is device.primary, CONTEXT_IS_DESTROYED)
+        contexts[-1:] = [device.primary_for_runtime()]
+
+    @property
+    def context(self) -> Context:
+        if not self.thread.contexts:
+            raise CudaError(INVALID_CONTEXT)
+        context: Context = self.thread.contexts[-1]
+        if not context.active:
+            raise CudaError(CONTEXT_IS_DESTROYED)
+        return context
+
+    def device(self, ordinal: int) -> Device:
+        require(0 <= ordinal < len(self.machine.devices), INVALID_DEVICE)
+        return self.machine.devices[ordinal]
+
+    def get(self, kind: type[T], handle: int, missing: int = 0) -> T:
+        found = self.machine.objects.get(handle)
+        if not isinstance(found, kind):
+            raise CudaError(missing or kind.missing)
+        if found.owner and found.owner.sticky:
+            raise CudaError(found.owner.sticky)
+        return found
+
+    def stream(self, handle: int) -> Stream:
+        if handle > PER_THREAD_STREAM:
+            return self.get(Stream, handle)
+        context = self.context
+        if context.legacy_stream is None:
+            context.legacy_stream = Stream(context)
+        legacy: Stream = context.legacy_stream
+        if handle != PER_THREAD_STREAM:
+            return legacy
+        own: Stream = self.thread.default_streams.get(legacy) or Stream(context)
+        self.thread.default_streams[legacy] = own
+        return own
+
+    def stream_for_work(self, handle: int) -> Stream:
+        """A stream that is about to be given work, which the captures in progress must allow."""
+        stream = self.stream(handle)
+        if self.machine.captures:
+            require(not (stream.capture and stream.capture.invalidated), CAPTURE_INVALIDATED)
+            if blocking := self.captures_that_block(stream):
+                raise [capture.refuse(CAPTURE_IMPLICIT) for capture in blocking][-1]
+        return stream
+
+    def captures_that_block(self, stream: Stream) -> list[Any]:
+        """The legacy stream would have to wait for a blocking stream, and cannot while that is being captured."""
+        captures = self.machine.captures if stream.is_legacy else []
+        return [
+            capture
+            for capture in captures
+            if any(each.context is stream.context and not each.flags & NON_BLOCKING for each in capture.streams)
+        ]
+
+    def forbid_during_capture(self) -> None:
+        if broken := [capture for capture in self.machine.captures if capture.forbids_unsafe_calls_by(self.thread)]:
+            raise [capture.refuse(CAPTURE_UNSUPPORTED) for capture in broken][-1]
+
+    def submit(self, stream: Stream, work: Work) -> None:
+        if stream.capture:
+            stream.frontier = [self.machine.add_node(stream.capture.graph, work, stream.frontier)]
+        else:
+            work.enqueue(self.machine.scheduler, stream)
+
+    def synchronize(self, context: Context, tasks: Sequence[Task]) -> None:
+        """Wait for tasks. This is when a fault on the device comes to light."""
+        self.machine.scheduler.wait(tasks)
+        while self.machine.pools_to_trim:
+            pool = self.machine.pools_to_trim.pop()
+            pool.trim(pool.settings[4])
+        self._notice_fault(context)
+
+    def query(self, context: Context, tasks: Sequence[Task]) -> None:
+        done = self.machine.scheduler.done(tasks)
+        self._notice_fault(context)
+        require(done, NOT_READY)
+
+    def drain(self, context: Context) -> None:
+        self.synchronize(context, self.machine.scheduler.unfinished(context) if self.machine.scheduler.busy else ())
+
+    def _notice_fault(self, context: Context) -> None:
+        if context.fault:
+            context.sticky = context.fault
+            raise CudaError(context.sticky)
