@@ -1,0 +1,107 @@
+"""A function's body, as statements in nested scopes."""
+
+import re
+from typing import NamedTuple
+
+from faultcuda._sim.ptx.declarations import NAME, Variable, declare
+from faultcuda._sim.ptx.faults import InvalidPtx
+
+MAX_NESTING = 200
+
+_STATEMENT = re.compile(
+    rf"""\s*+(?: ([{{}}])
+               | \.loc\s+(\d{{1,9}}\s+\d{{1,9}})[^\n]*
+               | ({NAME})\s*:(?!:)
+               | (?:@\s*(!?\s*{NAME})\s+)? (\.?[a-z][\w.:]*+) ([^;]*+);
+               | (\S[^\n]{{0,60}}).*)""",
+    re.VERBOSE | re.DOTALL,
+)
+_MENTION = re.compile(rf"(?<![\w.$]){NAME}")
+_MISSING_COMMA = re.compile(r"[\w\]}]\s++[\w%$\[{@]")
+
+
+class Label(NamedTuple):
+    statement: int  # the index of the one that follows
+    targets: list[str]  # of a .branchtargets table
+
+
+class Scope:
+    def __init__(self, parent: "Scope | None") -> None:
+        self.parent = parent
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.names: dict[str, Variable | Label] = {}
+        self.numbered: dict[str, Variable] = {}
+
+    def add(self, variable: Variable) -> None:
+        if variable.numbered is None:
+            self.names[variable.name] = variable
+        else:
+            self.numbered[variable.name] = variable
+
+    def find(self, name: str) -> "tuple[Scope, Variable | Label] | None":
+        stem = name.rstrip("0123456789")
+        scope: Scope | None = self
+        while scope:
+            if name in scope.names:
+                return scope, scope.names[name]
+            family = scope.numbered.get(stem)
+            if family and 0 < len(name) - len(stem) < 10 and int(name[len(stem) :]) < (family.numbered or 0):
+                return scope, family
+            scope = scope.parent
+        return None
+
+
+class Statement(NamedTuple):
+    guard: str  # "%p1" or "!%p1", or empty
+    opcode: str
+    operands: str
+    scope: Scope
+    source: str  # "file-number line" under -lineinfo, or empty
+
+    def __str__(self) -> str:
+        return " ".join(f"{self.opcode} {self.operands}".split())[:120]
+
+
+class Body:
+    def __init__(self, text: str, parameters: list[Variable]) -> None:
+        self.scope = Scope(None)
+        self.statements: list[Statement] = []
+        self.variables: list[tuple[Scope, Variable]] = []
+        self._labels: list[tuple[str, Label]] = []
+        for parameter in parameters:
+            self._add(self.scope, parameter)
+        self._read(text)
+        operands = ",".join(statement.operands for statement in self.statements)
+        if _MISSING_COMMA.search(operands):
+            culprit = next(statement for statement in self.statements if _MISSING_COMMA.search(statement.operands))
+            raise InvalidPtx(f"a comma or a semicolon is missing in `{culprit}`")
+        self.mentions: set[str] = set(_MENTION.findall(operands))
+        # Debug builds label nearly every statement, but branch to few of them.
+        wanted = self.mentions.union(*(label.targets for _, label in self._labels))
+        self.branch_targets = {label.statement for name, label in self._labels if name in wanted}
+
+    def _add(self, scope: Scope, variable: Variable) -> None:
+        scope.add(variable)
+        self.variables.append((scope, variable))
+
+    def _read(self, text: str) -> None:
+        scope, source, last_label = self.scope, "", Label(0, [])
+        for brace, location, label, guard, opcode, operands, junk in _STATEMENT.findall(text.rstrip()):
+            if opcode and opcode[0] != ".":
+                self.statements.append(Statement(guard, opcode, operands, scope, source))
+            elif location:
+                source = location
+            elif label:
+                last_label = scope.names[label] = Label(len(self.statements), [])
+                self._labels.append((label, last_label))
+            elif brace:
+                scope = Scope(scope) if brace == "{" else scope.parent or scope
+                if scope.depth > MAX_NESTING:
+                    raise InvalidPtx(f"braces are nested more than {MAX_NESTING} deep")
+            elif junk:
+                raise InvalidPtx(f"syntax error near {junk!r}")
+            elif opcode == ".branchtargets":
+                last_label.targets.extend("".join(operands.split()).split(","))
+            elif opcode not in (".pragma", ".callprototype", ".calltargets"):
+                for variable in declare(opcode + operands):
+                    self._add(scope, variable)

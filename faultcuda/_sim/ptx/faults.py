@@ -1,0 +1,36 @@
+"""What can go wrong with a module or a launch."""
+
+from faultcuda._errors import FaultcudaError
+
+# CUDA's error numbers, which are the same in the runtime and the driver.
+ILLEGAL_ADDRESS = 700
+LAUNCH_TIMEOUT = 702
+ASSERT = 710
+ILLEGAL_INSTRUCTION = 715
+MISALIGNED_ADDRESS = 716
+INVALID_ADDRESS_SPACE = 717
+INVALID_PC = 718
+LAUNCH_FAILED = 719
+
+
+class InvalidPtx(FaultcudaError):
+    """The text is not PTX: CUDA_ERROR_INVALID_PTX. The message suits the JIT's error log."""
+
+
+class KernelFault(FaultcudaError):
+    """A kernel did what gives a sticky error on a GPU. The message names the kernel, the thread and the address."""
+
+    def __init__(self, code: int, message: str, address: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.address = address  # of a bad access to global memory, so that the caller can say who freed it
+
+
+class ThreadFault(Exception):
+    """Raised by an instruction. The scheduler, which knows where that is, makes a KernelFault of it."""
+
+    def __init__(self, code: int, what: str, lane: int, address: int | None = None) -> None:
+        super().__init__(what)
+        self.code = code
+        self.lane = lane
+        self.address = address

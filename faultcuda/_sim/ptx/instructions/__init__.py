@@ -1,0 +1,49 @@
+"""The instruction set. Each module adds its decoders to the table."""
+
+from faultcuda._sim.ptx.faults import InvalidPtx
+from faultcuda._sim.ptx.instructions import (  # noqa: F401
+    asynchronous,
+    atomic,
+    bitwise,
+    collective,
+    compare,
+    control,
+    convert,
+    floating,
+    integer,
+    movement,
+)
+from faultcuda._sim.ptx.instructions.table import DECODERS
+from faultcuda._sim.ptx.module import Function
+from faultcuda._sim.ptx.operands import Instruction, parts_of
+
+# The rest of the PTX ISA: valid in a module, and refused when a thread reaches it.
+_REFUSED = """
+    mma wmma wgmma tcgen05 ldmatrix stmatrix movmatrix tex tld4 txq suld sust sured suq istypep tensormap multimem
+    mapa getctarank clusterlaunchcontrol setmaxnreg fabric clmad vmad vshl vshr vadd vsub vabsdiff vmin vmax vset
+"""
+
+
+def modelled_instructions() -> list[str]:
+    return sorted(DECODERS)
+
+
+def check_opcodes(function: Function) -> None:
+    for opcode in {statement.opcode for statement in function.body.statements}:
+        _check_name(parts_of(opcode)[0])
+
+
+def _check_name(name: str) -> None:
+    if name not in DECODERS and name not in _REFUSED.split():
+        raise InvalidPtx(f"there is no instruction {name}")
+
+
+def decode(instruction: Instruction) -> None:
+    """Give the instruction its operation or its ending. A modifier that nothing accounted for refuses it."""
+    _check_name(instruction.name)
+    by_type = DECODERS.get(instruction.name, {})
+    decoder = by_type.get(instruction.type if instruction.types else "") or by_type.get("")
+    if decoder:
+        decoder(instruction)
+    if not decoder or instruction.modifiers:
+        raise instruction.unmodelled()

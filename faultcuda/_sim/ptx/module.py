@@ -1,0 +1,166 @@
+"""A module's top level: its header, variables and functions. Bodies are read when they are first needed."""
+
+import math
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from faultcuda._errors import Unmodelled
+from faultcuda._sim.ptx.body import Body
+from faultcuda._sim.ptx.declarations import NAME, Variable, declare, lay_out
+from faultcuda._sim.ptx.faults import InvalidPtx
+from faultcuda._sim.ptx.values import Dim3, integer, round_up
+
+_FILE = re.compile(r'\.file\s+(\d+)\s+"([^"\n]*)"')
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"?', re.DOTALL)
+_HEADER = re.compile(
+    r"\s*\.version\s+(\d{1,3})\.(\d{1,3})\s+\.target\s+(?:sm|compute)_(\d{2,4})([af]?)(?:\s*,\s*\w+)*"
+    r"(?:\s+\.address_size\s+(32|64)\b)?"
+)
+_ITEM = re.compile(
+    rf"""\s*+(?: \.file\s[^\n]* | \.section\s[^{{]*+\{{[^}}]*+\}} | \.pragma\s*; | (?P<end>\Z)
+               | \.alias\s+(?P<alias>{NAME})\s*,\s*(?P<aliased>{NAME})\s*;
+               | (?:\.(?:visible|extern|weak)\s+)*+ \.(?P<kind>entry|func)\b \s*+ (?:\.attribute\s*\([^;{{]*?\)\)\s*)?
+                 (?:\((?P<results>[^)]*+)\))? \s*+ (?P<name>{NAME}) \s*+ (?:\((?P<parameters>[^)]*+)\))?
+                 (?P<tuning>(?:\s*+\.pragma\s*;|\s*+\.(?!visible|extern|weak|func|entry)\w+[\d\s,]*+)*+)
+                 \s*(?P<open>[{{;])
+               | (?P<variable>\.[^;]*+);)""",
+    re.VERBOSE,
+)
+_BRACE = re.compile("[{}]")
+
+
+class Parameter(NamedTuple):
+    offset: int
+    size: int
+
+
+class Function:
+    def __init__(self, module: "Module", header: re.Match[str], text: str) -> None:
+        self.module = module
+        self.name: str = header["name"]
+        self.inputs = _parameters(header["parameters"])
+        self.results = _parameters(header["results"])
+        self.text = text
+
+    @cached_property
+    def body(self) -> Body:
+        try:
+            return Body(self.text, self.inputs + self.results)
+        except InvalidPtx as error:
+            raise InvalidPtx(f"in {self.name}: {error}") from None
+
+
+class Kernel(Function):
+    """An entry point. The caller enforces `max_threads` and `required_block`, like every launch limit."""
+
+    def __init__(self, module: "Module", header: re.Match[str], text: str) -> None:
+        super().__init__(module, header, text)
+        offsets, self.parameter_bytes = lay_out(self.inputs)
+        self.parameters = [Parameter(offset, each.size) for offset, each in zip(offsets, self.inputs, strict=True)]
+        bound = _dimensions(header["tuning"], "maxntid")
+        self.max_threads = math.prod(bound) if bound else None
+        self.required_block = _dimensions(header["tuning"], "reqntid")
+        self.cluster = _dimensions(header["tuning"], "reqnctapercluster")
+
+    @cached_property
+    def reachable(self) -> dict[str, Function | Variable]:
+        """The functions and module variables that a launch can come to."""
+        found: dict[str, Function | Variable] = {self.name: self}
+        pending: list[Function | Variable] = [self]
+        while pending:
+            user = pending.pop()
+            for name in sorted(user.body.mentions if isinstance(user, Function) else user.mentions):
+                used = self.module.functions.get(name) or self.module.declared.get(name)
+                if used and name not in found:
+                    found[name] = used
+                    pending.append(used)
+        return found
+
+    def _variables_in(self, space: str) -> list[Variable]:
+        outer = [each for name, each in self.module.declared.items() if name in self.reachable]
+        functions = [each for each in self.reachable.values() if isinstance(each, Function)]
+        inner = [variable for function in functions for _, variable in function.body.variables]
+        return [variable for variable in outer + inner if variable.space == space]
+
+    @cached_property
+    def shared_layout(self) -> tuple[dict[int, int], int]:
+        """The offset of each shared variable, by its id(), and that of dynamic shared memory."""
+        variables = self._variables_in("shared")
+        static = [variable for variable in variables if not variable.extern]
+        offsets, end = lay_out(static)
+        end = round_up(end, max((variable.alignment for variable in variables if variable.extern), default=1))
+        return dict.fromkeys(map(id, variables), end) | dict(zip(map(id, static), offsets, strict=True)), end
+
+    @property
+    def shared_bytes(self) -> int:
+        """Static shared memory."""
+        return self.shared_layout[1]
+
+    @cached_property
+    def local_bytes(self) -> int:
+        return lay_out(self._variables_in("local"))[1]
+
+
+class Module:
+    def __init__(self, text: str) -> None:
+        self.files: dict[str, str] = dict(_FILE.findall(text))
+        text = _COMMENT_OR_STRING.sub(" ", text)
+        header = _HEADER.match(text)
+        if not header:
+            raise InvalidPtx("PTX must start with .version and .target")
+        self.version = int(header[1]), int(header[2])
+        self.target = int(header[3])  # 90 for sm_90
+        self.target_suffix: str = header[4]  # "a" for sm_90a
+        self.kernels: dict[str, Kernel] = {}
+        self.functions: dict[str, Function] = {}
+        self.prototypes: set[str] = set()
+        self.declared: dict[str, Variable] = {}
+        self._read(text, header.end())
+        if header[5] == "32":
+            raise Unmodelled("the simulator does not model 32-bit addresses (.address_size 32)")
+        # Those that the caller allocates.
+        self.variables = {name: each for name, each in self.declared.items() if each.space in ("global", "const")}
+
+    def _read(self, text: str, position: int) -> None:
+        while (item := _ITEM.match(text, position)) and item["end"] is None:
+            position = item.end()
+            if item["variable"]:
+                self.declared.update((variable.name, variable) for variable in declare(item["variable"]))
+            elif item["alias"] and item["aliased"] in self.functions:
+                self.functions[item["alias"]] = self.functions[item["aliased"]]
+            elif item["open"] == ";":
+                self.prototypes.add(item["name"])
+            elif item["open"]:
+                position = self._define(item, text)
+        if not item:
+            rest = text[position:].lstrip()
+            line = text.count("\n", 0, len(text) - len(rest)) + 1
+            raise InvalidPtx(f"line {line}: syntax error near {rest.splitlines()[0][:60]!r}")
+
+    def _define(self, header: re.Match[str], text: str) -> int:
+        name, depth = header["name"], 1
+        if name in self.kernels or name in self.functions:
+            raise InvalidPtx(f"{name} is defined twice")
+        for brace in _BRACE.finditer(text, header.end()):
+            depth += 1 if brace[0] == "{" else -1
+            if not depth:
+                body = text[header.end() : brace.start()]
+                if header["kind"] == "entry":
+                    self.kernels[name] = Kernel(self, header, body)
+                else:
+                    self.functions[name] = Function(self, header, body)
+                return brace.end()
+        raise InvalidPtx(f"the text ends inside {name}: it is truncated")
+
+
+def _parameters(text: str | None) -> list[Variable]:
+    return [declare(part)[0] for part in text.split(",")] if text and text.strip() else []
+
+
+def _dimensions(tuning: str, directive: str) -> Dim3 | None:
+    match = re.search(rf"\.{directive}\s([\d\s,]+)", tuning) if directive in tuning else None
+    if not match:
+        return None
+    x, y, z, *_ = *(integer(part.strip()) for part in match[1].split(",")), 1, 1
+    return x, y, z

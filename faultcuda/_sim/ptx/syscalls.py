@@ -1,0 +1,148 @@
+"""The functions that the driver supplies to kernels: printf, assert, malloc and free."""
+
+import contextlib
+import math
+import re
+import struct
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from faultcuda._sim.ptx.faults import ASSERT, LAUNCH_FAILED, ThreadFault
+from faultcuda._sim.ptx.registers import Registers
+from faultcuda._sim.ptx.spaces import Access
+from faultcuda._sim.ptx.values import S32, U8, U64, Array, bits, round_up, spread, uniform, unsigned
+
+_CONVERSION = rb"%([-+ #0]*)(\*|\d{0,4})(?:\.(\*|\d{0,4}))?(hh|h|ll|l|z|j|t|L)?([diouxXcspeEfFgGaA%])"
+_INTEGER_BYTES = {b"hh": 1, b"h": 2, None: 4}
+_MAX_WIDTH = 9999
+_MAX_ASSERT_LINES = 1024
+
+
+class _Thread:
+    """Reads memory as one thread."""
+
+    def __init__(self, r: Registers, index: int) -> None:
+        self.batch, self.lanes = r.batch, r.lanes[index : index + 1]
+        self.next_argument = 0
+
+    def _rest(self, address: int, size: int) -> Array:
+        ((data, index, _),) = Access("generic", unsigned(size)).locate(self.batch, self.lanes, uniform(address))
+        return data[index.item() :]
+
+    def string(self, address: int) -> bytes:
+        text = b""
+        while b"\0" not in text[-256:]:
+            text += self._rest(address + len(text), U8.itemsize)[:256].tobytes()
+        return text.partition(b"\0")[0]
+
+    def argument(self, size: int) -> int:
+        address = round_up(self.next_argument, size)
+        self.next_argument = address + size
+        return int(self._rest(address, size)[0])
+
+    def format(self, match: re.Match[bytes]) -> bytes:
+        flags, width, precision, length, letter = match.groups()
+        if letter == b"%":
+            return letter
+        width = _signed(self.argument(4), 4) if width == b"*" else int(width or 0)
+        if precision is not None:
+            precision = _signed(self.argument(4), 4) if precision == b"*" else int(precision or 0)
+            precision = min(precision, _MAX_WIDTH) if precision >= 0 else None
+        prefix, text, pads_with_zeros = self._convert(flags, precision, length, letter)
+        if b"-" in flags or width < 0:
+            return (prefix + text).ljust(min(abs(width), _MAX_WIDTH))
+        width = min(width, _MAX_WIDTH)
+        if b"0" in flags and pads_with_zeros:
+            return prefix + text.rjust(width - len(prefix), b"0")
+        return (prefix + text).rjust(width)
+
+    def _convert(self, flags: bytes, precision: int | None, length: bytes, letter: bytes) -> tuple[bytes, bytes, bool]:
+        """The sign or base, the rest, and whether zeros may go between them."""
+        plus = b"+" if b"+" in flags else b" " if b" " in flags else b""
+        if letter == b"c":
+            return b"", bytes([self.argument(4) & 0xFF]), False
+        if letter in b"sp":
+            address = self.argument(8)
+            if letter == b"p":
+                return b"", b"%#x" % address if address else b"(nil)", False
+            return b"", (self.string(address) if address else b"(null)")[:precision], False
+        if letter in b"eEfFgGaA":
+            (real,) = struct.unpack("<d", self.argument(8).to_bytes(8, "little"))
+            sign = b"-" if math.copysign(1, real) < 0 else plus
+            return sign, _real_digits(abs(real), flags, precision, letter), math.isfinite(real)
+        size = _INTEGER_BYTES.get(length, 8)
+        number = self.argument(max(size, 4)) % (1 << 8 * size)
+        if letter in b"di":
+            number = _signed(number, size)
+            prefix = b"-" if number < 0 else plus
+        else:
+            prefix = {b"o": b"0", b"x": b"0x", b"X": b"0X"}.get(letter, b"") if b"#" in flags and number else b""
+        digits = (b"%" + letter) % abs(number) if number or precision != 0 else b""
+        return prefix, digits.rjust(precision or 0, b"0"), precision is None
+
+
+def _signed(number: int, size: int) -> int:
+    return number - (number >> 8 * size - 1 << 8 * size)
+
+
+def _real_digits(magnitude: float, flags: bytes, precision: int | None, letter: bytes) -> bytes:
+    if letter in b"aA":
+        text = re.sub(r"\.?0*p", "p", magnitude.hex()).replace("0xp", "0x0p").encode()
+        return text.upper() if letter == b"A" else text
+    return (b"%" + b"#" * (b"#" in flags) + b".*" + letter) % (6 if precision is None else precision, magnitude)
+
+
+def _each_thread(r: Registers, *arguments: Array) -> Iterator[tuple[_Thread, tuple[int, ...]]]:
+    columns = [spread(bits(argument), len(r.lanes)).tolist() for argument in arguments]
+    for index, values in enumerate(zip(*columns, strict=True)):
+        yield _Thread(r, index), values
+
+
+def _write(descriptor: int, text: bytes) -> None:
+    with contextlib.suppress(OSError), open(descriptor, "wb", closefd=False) as stream:  # a kernel cannot tell
+        stream.write(text)
+
+
+def _printf(r: Registers, *arguments: Array) -> list[Array]:
+    """Unlike C's, it returns how many arguments it took."""
+    output, counts = [], []
+    for thread, (template, thread.next_argument) in _each_thread(r, *arguments):
+        text = thread.string(template) if template else b""
+        output.append(re.sub(_CONVERSION, thread.format, text))
+        counts.append(sum(each[-1] != b"%" for each in re.findall(_CONVERSION, text)) if template else -1)
+    _write(1, b"".join(output))
+    return [np.array(counts, S32)]
+
+
+def _assert_failed(r: Registers, *arguments: Array) -> list[Array]:
+    lines, summaries = [], []
+    for thread, (condition, file, line, function, _) in _each_thread(r, *arguments):
+        what, where, inside = (thread.string(each).decode(errors="replace") for each in (condition, file, function))
+        block, index = (",".join(map(str, each)) for each in r.batch.name_thread(thread.lanes.item()))
+        lines.append(f"{where}:{line}: {inside}: block: [{block}], thread: [{index}] Assertion `{what}` failed.\n")
+        summaries.append(f"assertion `{what}` failed at {where}:{line}")
+        if len(lines) == _MAX_ASSERT_LINES:
+            break
+    _write(2, "".join(lines).encode())
+    raise ThreadFault(ASSERT, summaries[0], r.lanes.item(0))
+
+
+def _malloc(r: Registers, sizes: Array) -> list[Array]:
+    return [np.array([r.batch.launch.memory.malloc(size) for _, (size,) in _each_thread(r, sizes)], U64)]
+
+
+def _free(r: Registers, addresses: Array) -> list[Array]:
+    for thread, (address,) in _each_thread(r, addresses):
+        if address and not r.batch.launch.memory.free(address):
+            raise ThreadFault(LAUNCH_FAILED, f"free({address:#x}) is of no live malloc", thread.lanes.item())
+    return []
+
+
+# Each with the sizes of its arguments.
+SYSCALLS: dict[str, tuple[Callable[..., list[Array]], tuple[int, ...]]] = {
+    "vprintf": (_printf, (8, 8)),
+    "__assertfail": (_assert_failed, (8, 8, 4, 8, 8)),
+    "malloc": (_malloc, (8,)),
+    "free": (_free, (8,)),
+}

@@ -1,0 +1,101 @@
+"""PTX's types and literals as NumPy's.
+
+A value is a one-dimensional array with an element for each running thread, or with one element if they all agree.
+No value is ever changed in place, so values can be shared freely.
+"""
+
+import re
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from faultcuda._sim.ptx.faults import InvalidPtx
+
+Array: TypeAlias = Any  # an ndarray whose dtype only the PTX knows
+Dim3 = tuple[int, int, int]
+
+WARP = 32
+U8, U16, U32, U64 = (np.dtype(f"u{size}") for size in (1, 2, 4, 8))
+S32, S64, F32, F64 = (np.dtype(code) for code in ("i4", "i8", "f4", "f8"))
+
+DTYPES: dict[str, np.dtype[Any]] = {
+    **{f"{kind}{8 * size}": np.dtype(f"{code}{size}") for kind, code in ("bu", "uu", "si") for size in (1, 2, 4, 8)},
+    **{"pred": np.dtype(bool), "f16": np.dtype("f2"), "f32": F32, "f64": F64},
+    # NumPy has none of these, so they travel as bits.
+    **dict.fromkeys(["bf16", "e4m3x2", "e5m2x2"], U16),
+    **dict.fromkeys(["f16x2", "bf16x2", "tf32", "u16x2", "s16x2"], U32),
+    **{"f32x2": U64, "b128": np.dtype("c16")},
+}
+INTEGERS = "b16 b32 b64 u16 u32 u64 s16 s32 s64"
+FLOATS = "f16 bf16 f32 f64 f16x2 bf16x2 f32x2"
+
+_INTEGER = re.compile(r"([-+~]?)(?:(0[0-7]*)|(0[xX][0-9a-fA-F]{1,32}|0[bB][01]{1,64}|[1-9]\d{0,19}))U?")
+_HEX_FLOAT = re.compile(r"(-?)0(?:[fF]([0-9a-fA-F]{8})|[dD]([0-9a-fA-F]{16}))")
+
+
+def unsigned(size: int) -> np.dtype[Any]:
+    return DTYPES[f"b{8 * size}"]
+
+
+def bits(value: Array) -> Array:
+    return value.view(unsigned(value.itemsize))
+
+
+def uniform(number: int, dtype: np.dtype[Any] = U64) -> Array:
+    """The value that is `number`, wrapped to the type's width, in every thread."""
+    return np.frombuffer((number % (1 << 8 * dtype.itemsize)).to_bytes(dtype.itemsize, "little"), dtype)
+
+
+def spread(value: Array, count: int) -> Array:
+    """The value with an element for each of `count` threads."""
+    return value if len(value) == count else value.repeat(count)
+
+
+def pick(value: Array, which: Array) -> Array:
+    """The value in some of its threads."""
+    return value if len(value) == 1 else value[which]
+
+
+def split(value: Array, part: np.dtype[Any]) -> Array:
+    """A row for each part of a packed value, the lowest first."""
+    return np.ascontiguousarray(value).view(part).reshape(len(value), -1).T
+
+
+def join(parts: list[Array]) -> Array:
+    """The packed value whose lowest part is the first."""
+    table = np.empty((max(map(len, parts)), len(parts)), unsigned(parts[0].itemsize))
+    for column, part in enumerate(parts):
+        table[:, column] = bits(part)
+    return table.view(unsigned(table.itemsize * len(parts))).ravel()
+
+
+def round_up(size: int, alignment: int) -> int:
+    return -(-size // alignment) * alignment
+
+
+def integer(text: str) -> int:
+    match = _INTEGER.fullmatch(text)
+    if not match:
+        raise InvalidPtx(f"{text[:40]!r} is not an integer")
+    number = int(match[2], 8) if match[2] else int(match[3], 0)
+    return {"-": -number, "~": ~number}.get(match[1], number)
+
+
+@lru_cache(maxsize=4096)
+def literal(text: str, kind: str) -> Array:
+    dtype = DTYPES[kind]
+    if match := _HEX_FLOAT.fullmatch(text):
+        value = uniform(int(match[2] or match[3], 16), F32 if match[2] else F64)
+        value = -value if match[1] else value
+    elif dtype.kind != "f" and "." not in text:
+        return uniform(bool(integer(text)) if kind == "pred" else integer(text), dtype)
+    else:
+        try:
+            value = np.array([float(text)])
+        except ValueError:
+            raise InvalidPtx(f"{text[:40]!r} is not a number") from None
+    if dtype.kind != "f" and kind not in ("b32", "b64"):
+        raise InvalidPtx(f"{text[:40]} is not a .{kind}")
+    with np.errstate(all="ignore"):
+        return value.astype(f"f{dtype.itemsize}").view(dtype)
