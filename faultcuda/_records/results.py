@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .calls import Call, Stack
+from .calls import Call, Frame, Stack, user_frames
+from .signatures import Line, Signature
 
 
 @dataclass
@@ -30,6 +31,21 @@ class Finding:
     suppressed: str = ""
     """Why it does not fail the run: `baseline`, or `accepted: REASON`."""
 
+    @property
+    def blamed(self) -> Stack:
+        """Its cause or, if the check named none, the line that made the failed call."""
+        return self.cause or (user_frames(self.call.stack)[:1] if self.call else ())
+
+    @property
+    def site(self) -> Frame | None:
+        """The user's line that made the failed call or, without one, the first line to blame."""
+        return (self.call and self.call.site) or next(iter(self.cause), None)
+
+    def signature(self, root: Path) -> Signature:
+        """With no line to blame, the test stands in: otherwise one such finding would excuse all of its kind."""
+        lines = tuple(Line.of(frame, root) for frame in self.blamed)
+        return Signature(self.kind, lines or (Line("", self.test.replace(f"{root}/", ""), ""),))
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -42,6 +58,14 @@ class Attempt:
     kinds: tuple[str, ...] = ()
     """The kinds of the findings, warnings too."""
     count: int = 1
+
+
+@dataclass(frozen=True)
+class Handler:
+    """An `except` block that ran while coverage.py was measuring."""
+
+    frame: Frame
+    faulted: bool
 
 
 @dataclass
@@ -62,14 +86,4 @@ class Result:
     """The calls that the sweep has no error for, or that `only` left out."""
     notes: list[str] = field(default_factory=list)
     """Why it was not swept, what the simulator refused, and the faults of its kernels."""
-
-
-@dataclass
-class Report:
-    device: str
-    """gpu or sim."""
-    root: Path
-    results: list[Result]
-    interrupted: bool = False
-    failures: list[str] = field(default_factory=list)
-    """Why the gate is shut, a sentence each."""
+    handlers: list[Handler] = field(default_factory=list)

@@ -1,3 +1,5 @@
-"""Reporters."""
+"""The reporters: one module for each format."""
 
-REPORTERS: list[object] = []
+from . import json_file, terminal
+
+REPORTERS: list[object] = [json_file, terminal]

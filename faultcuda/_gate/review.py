@@ -1,0 +1,52 @@
+"""Bringing a baseline up to date with a run that may have looked at only a part of it."""
+
+import linecache
+import os
+import re
+from functools import cache
+from pathlib import Path
+
+from .._options import Options
+from .._records import Report, Result
+from .baseline import Baseline, Sighting
+
+
+def review(known: Baseline, report: Report, options: Options, *, conclusive: bool) -> Baseline:
+    """This run's findings, and the known ones that it does not disprove."""
+    scope = "".join(
+        [f" depth={options.depth}"] * (options.depth != "sites")
+        + sorted(f" only={os.path.relpath(path, report.root)}" for path in options.only)
+    )
+    faults = "".join(sorted(f" inject={spec}" for spec in options.inject))
+
+    def sighting(result: Result) -> Sighting:
+        run = f"{report.device} {'sweep' + scope if result.swept else 'run'}{faults}"
+        return Sighting(run, result.id.replace(f"{report.root}/", ""))
+
+    repeated = {sighting(result) for result in report.results if _is_thorough(result)}
+    is_deleted = cache(lambda test: _is_deleted(test, report.root))
+    current: Baseline = {}
+    for signature, sightings in known.items():
+        standing = {each for each in sightings if not (conclusive and (each in repeated or is_deleted(each.test)))}
+        if standing or not sightings:
+            current[signature] = standing
+    for result in report.results:
+        for finding in result.findings:
+            if finding.suppressed in ("", "baseline"):
+                current.setdefault(finding.signature(report.root), set()).add(sighting(result))
+    return current
+
+
+def _is_thorough(result: Result) -> bool:
+    """Whether a finding that the test did not give is really gone."""
+    if result.outcome != "passed" or (result.swept and result.calls and not result.trials):
+        return False
+    return all(attempt.verdict in ("survived", "failed") for attempt in result.attempts)
+
+
+def _is_deleted(test: str, root: Path) -> bool:
+    """Whether its file no longer defines it. To the results, a deleted test looks like one that was not selected."""
+    if not (match := re.match(r"([^\s:]+\.py)::(\w+)(?:$|::|\[)", test)):
+        return False
+    text = "".join(linecache.getlines(str(root / match[1])))
+    return not re.search(rf"\b{match[2]}\b|import \*", text)

@@ -1,0 +1,98 @@
+"""Plain text: what a test fails with, and the summary at the end of a run."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from faultcuda.plugin import Finding, Frame, Group, Report, hookimpl, source_of
+
+from .wording import VERDICTS, failure, frequency, harmless, headline, notes, place, some
+
+_LONGEST_LIST = 12
+_LONGEST_SOURCE = 160
+_LABEL_WIDTH = 10
+
+
+@hookimpl(trylast=True)
+def faultcuda_describe(findings: list[Finding], root: Path) -> str:
+    return harmless("\n\n".join(_finding(group, root, in_summary=False) for group in Report.group(findings)))
+
+
+@hookimpl
+def faultcuda_summarize(report: Report) -> str:
+    root, groups = report.root, report.group(report.findings)
+    failing = [group for group in groups if report.strict or group.first.severity == "error"]
+    sections = [
+        *(_finding(group, root, in_summary=True) for group in failing),
+        _list("Warnings", [_warning(group, root) for group in groups[len(failing) :]]),
+        _list("Notes", [f"{some(tests)}: {note}" for note, tests in notes(report).items()]),
+        _list("In the baseline, but no longer found (write-baseline removes them)", list(map(str, report.stale))),
+        _list("Calls that were not swept", _unswept(report)),
+        _list("Call sites that are not covered", _uncovered(report)),
+        _list("Except blocks that ran only under faults", [_line(frame, root) for frame in report.handlers]),
+        "\n".join(_verdict(report)),
+    ]
+    return harmless("\n\n".join(filter(None, sections)))
+
+
+def _finding(group: Group, root: Path, *, in_summary: bool) -> str:
+    finding = group.first
+    call, site = finding.call, finding.call and finding.call.site
+    rows = {
+        "fault": finding.fault,
+        "call": failure(call) + (f"\n{_line(site, root)}" if site else "") if call else "",
+        "cause": "\n".join(_line(frame, root) for frame in finding.cause if finding.cause != (site,)),
+        "details": finding.details.rstrip(),
+        "test": some(group.tests) if in_summary else "",
+        "seen": frequency(group),
+        "replay": finding.replay,
+    }
+    kind = finding.kind if finding.severity == "error" else f"{finding.kind} ({finding.severity})"
+    lines = [
+        f"  {label}".ljust(_LABEL_WIDTH) + " " + _hang(text, _LABEL_WIDTH + 1) for label, text in rows.items() if text
+    ]
+    return "\n".join([f"{kind}: {_hang(finding.message, 4)}", *lines])
+
+
+def _warning(group: Group, root: Path) -> str:
+    finding = group.first
+    where = finding.site.location(root) if finding.site else finding.test
+    message = finding.message.partition("\n")[0]
+    return f"{finding.kind} at {where}: {message}" + (f" ({frequency(group)})" if group.count > 1 else "")
+
+
+def _unswept(report: Report) -> list[str]:
+    places = defaultdict(list)
+    for call in report.unswept:
+        places[call.function].append(place(call.site, report.root))
+    return [f"{function} at {some(each)}" for function, each in sorted(places.items())]
+
+
+def _uncovered(report: Report) -> list[str]:
+    return [
+        f"{site.call.function} at {place(site.call.site, report.root)}: {VERDICTS[site.verdict]}"
+        for site in report.sites
+        if site.verdict != "survived"
+    ]
+
+
+def _verdict(report: Report) -> list[str]:
+    coverage = [f"Fault-site coverage: {report.coverage_text}"] if report.sites else []
+    return [headline(report), *coverage, *report.notes, *(f"Gate failed: {reason}" for reason in report.failures)]
+
+
+def _list(title: str, items: list[str]) -> str:
+    lines = [f"  {_hang(item, 4)}" for item in items[:_LONGEST_LIST]]
+    if len(items) > _LONGEST_LIST:
+        lines.append(f"  and {len(items) - _LONGEST_LIST:,} more, which a JSON or HTML report lists")
+    return "\n".join([f"{title}:", *lines]) if items else ""
+
+
+def _line(frame: Frame, root: Path) -> str:
+    function = f" in {frame.function}" if frame.line and frame.function else ""
+    source = source_of(frame)
+    shown = source if len(source) <= _LONGEST_SOURCE else f"{source[:_LONGEST_SOURCE]}..."
+    return f"{frame.location(root)}{function}: {shown}".removesuffix(": ")
+
+
+def _hang(text: str, indent: int) -> str:
+    return text.replace("\n", "\n" + " " * indent)

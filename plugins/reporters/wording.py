@@ -1,0 +1,70 @@
+"""The phrases that several formats share."""
+
+import re
+from pathlib import Path
+
+from faultcuda.plugin import Call, Frame, Group, Report, plural
+
+# Control characters but the tab and the line feed, those that reorder text, and those that UTF-8 or XML cannot hold.
+_HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+VERDICTS = {
+    "survived": "survived",
+    "failed": "gave an error finding",
+    "unmodelled": "not modelled by the simulator",
+    "cut": "cut by max-trials",
+    "not-fired": "not reached again",
+}
+
+
+def harmless(text: str) -> str:
+    """Spell out the characters that a terminal would obey or a parser refuse."""
+    return _HARMFUL.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def place(frame: Frame | None, root: Path) -> str:
+    return frame.location(root) if frame else "an unknown line"
+
+
+def callee(call: Call) -> str:
+    return f"{call.function} of {call.kernel}" if call.kernel else call.function
+
+
+def failure(call: Call) -> str:
+    return f"{callee(call)} failed" + (f" with {call.error}" if call.error else "")
+
+
+def frequency(group: Group) -> str:
+    """Such as `5 times in 2 tests`. Empty for a finding that occurred once."""
+    tests = f" in {len(group.tests):,} tests" if len(group.tests) > 1 else ""
+    return f"{group.count:,} times{tests}" if group.count > 1 else ""
+
+
+def headline(report: Report) -> str:
+    """What ran where, and what came of it."""
+    trials = sum(result.trials for result in report.results)
+    device = "the simulator (sim)" if report.device == "sim" else "a GPU (gpu)"
+    groups = report.group(report.findings)
+    errors = sum(group.first.severity == "error" for group in groups)
+    suppressed = [group.first.suppressed == "baseline" for group in report.group(report.suppressed)]
+    counts = [
+        plural(errors, "error"),
+        plural(len(groups) - errors, "warning"),
+        *[f"{suppressed.count(True):,} in the baseline"] * (True in suppressed),
+        *[f"{suppressed.count(False):,} accepted"] * (False in suppressed),
+    ]
+    ran = plural(len(report.results), "test") + (f", {plural(trials, 'trial')}" if trials else "")
+    return f"{ran} on {device}: {', '.join(counts)}"
+
+
+def notes(report: Report) -> dict[str, list[str]]:
+    """Each note once, with the tests that it is about."""
+    tests: dict[str, list[str]] = {}
+    for result in report.results:
+        for note in dict.fromkeys(result.notes):
+            tests.setdefault(note, []).append(result.id)
+    return tests
+
+
+def some(tests: list[str]) -> str:
+    return tests[0] + (f" and {len(tests) - 1:,} more" if tests[1:] else "")
