@@ -2,6 +2,7 @@
 
 from faultcuda._sim.api import (  # noqa: F401
     arrays,
+    attributes,
     capture,
     contexts,
     copies,

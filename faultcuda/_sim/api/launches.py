@@ -68,6 +68,7 @@ def launch(
     try:
         work = launch_of(call, stream.context, handle, grid, block, shared, table, extra)
         if cooperative:
+            work.cooperative = True
             multiprocessors = stream.context.device.properties["multiProcessorCount"]
             room = resident_blocks(work.function, prod(block), shared) * multiprocessors
             require(prod(grid) <= room, COOPERATIVE_LAUNCH_TOO_LARGE)

@@ -11,7 +11,7 @@ from faultcuda._sim.model.images import ptx_of
 from faultcuda._sim.model.memory import HEAP, INTERNAL, MANAGED, READ_WRITE, AddressSpace, Block, round_up
 from faultcuda._sim.model.objects import Context, Object
 from faultcuda._sim.model.streams import DeviceFault, Work
-from faultcuda._sim.status import INVALID_PTX, UNSUPPORTED_PTX_VERSION, CudaError, require
+from faultcuda._sim.status import ILLEGAL_ADDRESS, INVALID_PTX, UNSUPPORTED_PTX_VERSION, CudaError, require
 
 if TYPE_CHECKING:
     from faultcuda._sim import ptx
@@ -127,6 +127,7 @@ class Kernel(Object):
 
 class Launch(Work):
     node_type = 0
+    cooperative = False
     exposed = 0  # where the caller can read the parameters, once it has asked for them
 
     def __init__(self, function: Function, grid: Dim3, block: Dim3, shared: int, parameters: bytes) -> None:
@@ -141,9 +142,11 @@ class Launch(Work):
 
         module = self.function.module
         try:
-            module.program.launch(self.function.kernel.name, self.grid, self.block, self.shared, self.parameters)
+            shape = self.grid, self.block, self.shared
+            module.program.launch(self.function.kernel.name, *shape, self.parameters, cooperative=self.cooperative)
         except KernelFault as fault:
-            where = "" if fault.address is None else f" (the address is {module.memory.explain(fault.address)})"
+            explained = fault.code == ILLEGAL_ADDRESS and fault.address
+            where = f" (the address is {module.memory.explain(explained)})" if explained else ""
             raise DeviceFault(fault.code, f"{fault}{where}") from None
         except InvalidPtx as error:  # instructions are decoded at the first launch, too late for the load to fail
             raise DeviceFault(INVALID_PTX, str(error)) from None

@@ -61,7 +61,7 @@ def ptx_of(image: bytes, capability: tuple[int, int]) -> bytes:
         require(re.match(rb"(\s|//[^\n]*+|/\*.*?\*/)*+\.version", text, re.DOTALL), INVALID_IMAGE)
         return text
     size = _binary_size(image)
-    require(size <= len(image), INVALID_IMAGE)
+    require(64 <= size <= len(image), INVALID_IMAGE)
     image = image[:size]
     if image.startswith(_ELF):
         require(unpack_from("<H", image, 18)[0] == _CUDA_MACHINE, INVALID_IMAGE)

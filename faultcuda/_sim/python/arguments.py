@@ -113,7 +113,7 @@ class Struct:
 
 
 def _plain(value: Any) -> Any:
-    if hasattr(value, "__int__"):
+    if hasattr(value, "__int__") and not isinstance(value, float):
         return int(value)
     if isinstance(value, list):
         return [_plain(item) for item in value]

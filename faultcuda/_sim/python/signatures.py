@@ -15,9 +15,9 @@ class Signature:
     def __init__(self, name: str, docstring: str) -> None:
         self.name = name
         heading = docstring.partition("\n")[0]
-        documented = dict(_entries(docstring, "Parameters"))
+        documented = _entries(docstring, "Parameters")
         declarations = _split(heading[heading.find("(") + 1 : heading.rfind(")")])
-        self.parameters = [_parameter(declaration, documented) for declaration in declarations]
+        self.parameters = [_parameter(each, documented, index) for index, each in enumerate(declarations)]
         self.outputs = [kind for _, kind in _entries(docstring, "Returns")[1:]]  # after the status
 
     def bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
@@ -42,9 +42,11 @@ def _split(declarations: str) -> list[str]:
     return parts
 
 
-def _parameter(declaration: str, documented: dict[str, str]) -> Parameter:
+def _parameter(declaration: str, documented: list[tuple[str, str]], position: int) -> Parameter:
     c_type, _, name = declaration.partition("=")[0].partition(":")[0].replace("*", "* ").strip().rpartition(" ")
-    return Parameter(name, c_type, documented.get(name, ""), "=" in declaration, "Optional" in declaration)
+    # Some functions are documented with their twin's names, so fall back on the position.
+    kind = dict(documented).get(name) or "".join(kind for _, kind in documented[position : position + 1])
+    return Parameter(name, c_type, kind, "=" in declaration, "Optional" in declaration)
 
 
 def _entries(docstring: str, section: str) -> list[tuple[str, str]]:
