@@ -37,7 +37,7 @@ class Gate:
         for finding in result.findings:
             if not finding.suppressed and (self._options.write_baseline or self._is_known(finding)):
                 finding.suppressed = "baseline"
-        return [finding for finding in result.findings if self._fails(finding)]
+        return [finding for finding in result.findings if finding.fails(strict=self._options.strict)]
 
     def close(self, results: list[Result], interrupted: bool) -> Report:
         """Judge the whole run, and write the baseline and the reports."""
@@ -54,11 +54,8 @@ class Gate:
     def _is_known(self, finding: Finding) -> bool:
         return bool(self._known) and finding.signature(self._root) in self._known
 
-    def _fails(self, finding: Finding) -> bool:
-        return not finding.suppressed and (finding.severity == "error" or self._options.strict)
-
     def _new_findings(self, report: Report) -> str:
-        failing = list(filter(self._fails, report.findings))
+        failing = [finding for finding in report.findings if finding.fails(strict=report.strict)]
         count, tests = len(report.group(failing)), len({finding.test for finding in failing})
         where = f" in {tests:,} tests" if tests > 1 else ""
         return f"{plural(count, 'new finding' if self._baseline else 'finding')}{where}." if failing else ""

@@ -41,6 +41,9 @@ class Finding:
         """The user's line that made the failed call or, without one, the first line to blame."""
         return (self.call and self.call.site) or next(iter(self.cause), None)
 
+    def fails(self, *, strict: bool) -> bool:
+        return not self.suppressed and (strict or self.severity == "error")
+
     def signature(self, root: Path) -> Signature:
         """With no line to blame, the test stands in: otherwise one such finding would excuse all of its kind."""
         lines = tuple(Line.of(frame, root) for frame in self.blamed)

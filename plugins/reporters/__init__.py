@@ -1,5 +1,5 @@
 """The reporters: one module for each format."""
 
-from . import json_file, terminal
+from . import html_page, json_file, junit, sarif, terminal
 
-REPORTERS: list[object] = [json_file, terminal]
+REPORTERS: list[object] = [json_file, html_page, junit, sarif, terminal]

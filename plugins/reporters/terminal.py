@@ -20,7 +20,7 @@ def faultcuda_describe(findings: list[Finding], root: Path) -> str:
 @hookimpl
 def faultcuda_summarize(report: Report) -> str:
     root, groups = report.root, report.group(report.findings)
-    failing = [group for group in groups if report.strict or group.first.severity == "error"]
+    failing = [group for group in groups if group.first.fails(strict=report.strict)]
     sections = [
         *(_finding(group, root, in_summary=True) for group in failing),
         _list("Warnings", [_warning(group, root) for group in groups[len(failing) :]]),

@@ -8,6 +8,20 @@ from faultcuda.plugin import Call, Frame, Group, Report, plural
 # Control characters but the tab and the line feed, those that reorder text, and those that UTF-8 or XML cannot hold.
 _HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
+KINDS = {
+    "crash": "The process dies after a CUDA call fails",
+    "hang": "The program hangs after a CUDA call fails",
+    "destructor-raised": "An exception leaves a destructor or a finalizer",
+    "leak": "A CUDA resource is never released",
+    "invalid-release": "A CUDA resource is released twice, or in the wrong way",
+    "swallowed": "A CUDA error is lost, and the result is wrong",
+    "wrong-error": "Another exception hides the CUDA error",
+    "stale-error": "An old CUDA error fails later code",
+    "unrecovered": "A failed CUDA call leaves broken state behind",
+    "not-fired": "A fault matched no call",
+    "unnoticed": "A failed CUDA call changes nothing",
+    "late-release": "Only the cycle collector releases a CUDA resource",
+}
 VERDICTS = {
     "survived": "survived",
     "failed": "gave an error finding",

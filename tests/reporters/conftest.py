@@ -1,0 +1,1 @@
+from made_results import project  # noqa: F401
