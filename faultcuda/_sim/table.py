@@ -5,6 +5,7 @@ handles and pointers, bytes for strings, lists for arrays, and for a struct an o
 (None for a null pointer). It returns the outputs, in a tuple if there are several, with a dict for a struct.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -34,9 +35,14 @@ Struct = Any
 # What a function needs. The runtime gets it for itself, and the driver refuses to work without.
 NOTHING = 0
 DRIVER = 1  # cuInit
-CONTEXT = 2  # and a sticky error in the current context fails it
+CONTEXT = 2  # and the runtime makes one current
+HEALTH = 3  # and no sticky error
 
-LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+_PER_THREAD_STREAM = 2
+# CUDA allows a host function no call at all, but the driver refuses only those that look up the thread's context.
+_IN_HOST_FUNCTION = re.compile(
+    r"cu((Stream|Event)(?!Create)|LaunchHostFunc|Memset.*Async|Graph(Add|Launch|Upload))|cudaGetDeviceProperties"
+).match
 
 
 class Function(NamedTuple):
@@ -44,17 +50,20 @@ class Function(NamedTuple):
     runtime: bool
     needs: int
     unsafe: bool  # in the sense of cudaStreamCaptureMode
+    in_host_function: bool
 
 
 FUNCTIONS: dict[str, Function] = {}
 
 
-def api(names: str, needs: int = CONTEXT, unsafe: bool = False) -> Callable[[F], F]:
+def api(names: str, needs: int = HEALTH, unsafe: bool = False) -> Callable[[F], F]:
     """Make a function the implementation of these CUDA functions."""
 
     def register(implementation: F) -> F:
         for name in names.split():
-            FUNCTIONS[name] = Function(implementation, name.startswith("cuda"), needs, unsafe)
+            FUNCTIONS[name] = Function(
+                implementation, name.startswith("cuda"), needs, unsafe, bool(_IN_HOST_FUNCTION(name))
+            )
         return implementation
 
     return register
@@ -62,12 +71,14 @@ def api(names: str, needs: int = CONTEXT, unsafe: bool = False) -> Callable[[F],
 
 def perform(function: Function, arguments: Sequence[Any]) -> tuple[int, Any]:
     """Make one call on the process's simulator. Returns its status and its outputs."""
-    implementation, runtime, needs, unsafe = function
+    implementation, runtime, needs, unsafe, in_host_function = function
     with LOCK:
         machine = Machine.current
         call = Call(machine, machine.host.thread(), runtime)
         try:
             if needs:
+                if call.thread.in_host_function and not in_host_function:
+                    raise CudaError(NOT_PERMITTED)
                 call.prepare(needs)
             if unsafe and machine.captures:
                 call.forbid_during_capture()
@@ -93,19 +104,22 @@ class Call:
             self.machine.initialized = True
         elif not self.machine.initialized:
             raise CudaError(NOT_INITIALIZED)
-        if needs == CONTEXT:
-            if self.thread.in_host_function:
-                raise CudaError(NOT_PERMITTED)
-            contexts = self.thread.contexts
-            if self.runtime and not (contexts and contexts[-1].active):
-                self._bind_context()
-            if contexts and contexts[-1].sticky:
-                raise CudaError(contexts[-1].sticky)
+        contexts = self.thread.contexts
+        if needs >= CONTEXT and self.runtime and not (contexts and contexts[-1].active):
+            self._bind_context()
+        if needs == HEALTH:
+            self.require_health()
+
+    def require_health(self) -> None:
+        contexts = self.thread.contexts
+        sticky = contexts[-1].device.sticky if contexts else max(device.sticky for device in self.machine.devices)
+        if sticky:
+            raise CudaError(sticky)
 
     def _bind_context(self) -> None:
         contexts = self.thread.contexts
         device = contexts[-1].device if contexts else self.machine.devices[self.thread.device]
-        require(not contexts or contexts[-1] is device.primary, CONTEXT_IS_DESTROYED)
+        require(not contexts or contexts[-1] is device.primary, INVALID_CONTEXT)
         contexts[-1:] = [device.primary_for_runtime()]
 
     @property
@@ -125,18 +139,16 @@ class Call:
         found = self.machine.objects.get(handle)
         if not isinstance(found, kind):
             raise CudaError(missing or kind.missing)
-        if found.owner and found.owner.sticky:
-            raise CudaError(found.owner.sticky)
         return found
 
     def stream(self, handle: int) -> Stream:
-        if handle > PER_THREAD_STREAM:
+        if handle > _PER_THREAD_STREAM:
             return self.get(Stream, handle)
         context = self.context
         if context.legacy_stream is None:
             context.legacy_stream = Stream(context)
         legacy: Stream = context.legacy_stream
-        if handle != PER_THREAD_STREAM:
+        if handle != _PER_THREAD_STREAM:
             return legacy
         own: Stream = self.thread.default_streams.get(legacy) or Stream(context)
         self.thread.default_streams[legacy] = own
@@ -187,6 +199,7 @@ class Call:
         self.synchronize(context, self.machine.scheduler.unfinished(context) if self.machine.scheduler.busy else ())
 
     def _notice_fault(self, context: Context) -> None:
-        if context.fault:
-            context.sticky = context.fault
-            raise CudaError(context.sticky)
+        device = context.device
+        if device.fault:
+            device.sticky = device.fault
+            raise CudaError(device.sticky)

@@ -77,7 +77,7 @@ def destroy(call: Call, handle: int) -> None:
     if handle or not call.runtime:
         array = call.get(Array, handle)
         require(not array.is_level)
-        call.drain(call.context)
+        call.drain(array.block.context or call.context)
         _discard(call, [array])
 
 
@@ -183,8 +183,8 @@ def create_surface(call: Call, resource: Struct) -> int:
 
 @api("cudaDestroyTextureObject cuTexObjectDestroy cudaDestroySurfaceObject cuSurfObjectDestroy")
 def destroy_texture(call: Call, handle: int) -> None:
-    if handle:
-        call.machine.remove(call.get(Texture, handle))
+    if isinstance(texture := call.machine.objects.get(handle), Texture):  # CUDA ignores any other value
+        call.machine.remove(texture)
 
 
 @api("cudaGetTextureObjectResourceDesc cuTexObjectGetResourceDesc")

@@ -12,7 +12,7 @@ _PRIORITY = 8
 _DEFAULTS: dict[int, dict[str, Any]] = {
     1: {"accessPolicyWindow": {"base_ptr": 0, "num_bytes": 0, "hitRatio": 0.0, "hitProp": 0, "missProp": 0}},
     2: {"cooperative": 0},
-    3: {"syncPolicy": 1},
+    3: {"syncPolicy": -1},
     4: {"clusterDim": {"x": 0, "y": 0, "z": 0}},
     _PRIORITY: {"priority": 0},
     9: {"memSyncDomainMap": {"default_": 0, "remote": 1}},

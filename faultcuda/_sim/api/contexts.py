@@ -5,7 +5,6 @@ from faultcuda._sim.model.objects import Context
 from faultcuda._sim.status import (
     CAPTURE_UNSUPPORTED,
     INVALID_CONTEXT,
-    INVALID_DEVICE,
     INVALID_VALUE,
     PEER_ACCESS_ALREADY_ENABLED,
     PEER_ACCESS_NOT_ENABLED,
@@ -25,15 +24,14 @@ def _valid(flags: int) -> int:
 
 
 def _named_or_current(call: Call, handle: int) -> Context:
-    context = call.machine.objects.get(handle) if handle else call.context
-    require(isinstance(context, Context), INVALID_CONTEXT)
-    assert isinstance(context, Context)
-    return context
+    return call.get(Context, handle) if handle else call.context
 
 
 @api("cuCtxCreate", needs=DRIVER)
 def create(call: Call, parameters: Struct, flags: int, ordinal: int) -> int:
-    context = call.machine.add(Context(call.device(ordinal), _valid(flags)))
+    device = call.device(ordinal)
+    require(not device.fault, device.fault)
+    context = call.machine.add(Context(device, _valid(flags)))
     call.thread.contexts.append(context)
     return context.handle
 
@@ -73,7 +71,8 @@ def pop(call: Call) -> int:
 
 @api("cuCtxGetDevice cuCtxGetDevice_v2", needs=DRIVER)
 def device_of(call: Call, handle: int = 0) -> int:
-    return _named_or_current(call, handle).device.ordinal
+    require(handle or call.thread.contexts, INVALID_CONTEXT)
+    return call.get(Context, handle).device.ordinal if handle else current_device(call)
 
 
 @api("cuCtxGetId", needs=DRIVER)
@@ -87,7 +86,7 @@ def api_version(call: Call, handle: int) -> int:
     return 3020
 
 
-@api("cuCtxGetFlags")
+@api("cuCtxGetFlags", needs=DRIVER)
 def flags_of(call: Call) -> int:
     return call.context.flags
 
@@ -200,7 +199,7 @@ def _peer(call: Call, peer: int) -> Context:
 def enable_peer_access(call: Call, peer: int, flags: int) -> None:
     context, other = call.context, _peer(call, peer)
     require(flags == 0)
-    require(other.device is not context.device, INVALID_DEVICE if call.runtime else PEER_ACCESS_UNSUPPORTED)
+    require(other.device is not context.device, PEER_ACCESS_UNSUPPORTED)
     require(other not in context.peers, PEER_ACCESS_ALREADY_ENABLED)
     context.peers.add(other)
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from faultcuda._sim.api.streams import with_real_work
 from faultcuda._sim.model.arrays import Array
 from faultcuda._sim.model.memory import MAPPED, READ, READ_WRITE
 from faultcuda._sim.model.objects import Context
-from faultcuda._sim.model.streams import Stream
 from faultcuda._sim.model.transfers import Copy, Extent, Fill, Place
-from faultcuda._sim.status import INVALID_DIRECTION, INVALID_PITCH, INVALID_VALUE, require
-from faultcuda._sim.table import Call, Struct, api
+from faultcuda._sim.status import INVALID_DIRECTION, INVALID_PITCH, INVALID_VALUE, CudaError, require
+from faultcuda._sim.table import CONTEXT, Call, Struct, api
 
 HOST_TO_HOST, TO_DEVICE, TO_HOST, ON_DEVICE, ANY_DIRECTION = range(5)  # cudaMemcpyKind
 _HOST, _DEVICE, _ARRAY, _UNIFIED = 1, 2, 3, 4  # CUmemorytype
@@ -27,9 +27,9 @@ def _checked(call: Call, place: Place, extent: Extent, on_device: bool, access: 
 
 
 def copy(call: Call, target: Place, source: Place, extent: Extent, kind: int) -> Copy | None:
-    require(HOST_TO_HOST <= kind <= ANY_DIRECTION, INVALID_DIRECTION)
     if 0 in extent:
         return None
+    require(HOST_TO_HOST <= kind <= ANY_DIRECTION, INVALID_DIRECTION)
     target = _checked(call, target, extent, kind in (TO_DEVICE, ON_DEVICE), READ_WRITE)
     source = _checked(call, source, extent, kind in (TO_HOST, ON_DEVICE), READ)
     return Copy(call.machine.memory, target, source, extent)
@@ -44,31 +44,31 @@ def _one_way(kind: int) -> Callable[..., Copy | None]:
 
 
 def _between_devices(call: Call, target: int, to: int, source: int, start: int, size: int) -> Copy | None:
-    for owner in (to, start):
+    for owner in (to, start) if size else ():
         require(call.device(owner) if call.runtime else call.get(Context, owner))
     return copy_1d(call, target, source, size, ON_DEVICE)
 
 
-def _pitched(call: Call, address: int, pitch: int, width: int, height: int) -> Place:
-    require(width <= pitch or not height, INVALID_PITCH if call.runtime else INVALID_VALUE)
+def _pitched(address: int, pitch: int, width: int, height: int) -> Place:
+    require(width <= pitch or not height, INVALID_PITCH if height > 1 else INVALID_VALUE)
     return Place(address, pitch)
 
 
 def _copy_2d(call: Call, target: int, to: int, source: int, start: int, width: int, height: int, kind: int) -> Any:
-    places = _pitched(call, target, to, width, height), _pitched(call, source, start, width, height)
+    places = _pitched(target, to, width, height), _pitched(source, start, width, height)
     return copy(call, *places, (width, height, 1), kind)
 
 
 def _to_array(call: Call, array: int, x: int, y: int, source: int, pitch: int, w: int, h: int, kind: int) -> Any:
     require(kind not in (HOST_TO_HOST, TO_HOST), INVALID_DIRECTION)
     target = call.get(Array, array).place((x, y, 0), (w, h, 1))
-    return copy(call, target, _pitched(call, source, pitch, w, h), (w, h, 1), kind)
+    return copy(call, target, _pitched(source, pitch, w, h), (w, h, 1), kind)
 
 
 def _from_array(call: Call, target: int, pitch: int, array: int, x: int, y: int, w: int, h: int, kind: int) -> Any:
     require(kind not in (HOST_TO_HOST, TO_DEVICE), INVALID_DIRECTION)
     source = call.get(Array, array).place((x, y, 0), (w, h, 1))
-    return copy(call, _pitched(call, target, pitch, w, h), source, (w, h, 1), kind)
+    return copy(call, _pitched(target, pitch, w, h), source, (w, h, 1), kind)
 
 
 def _in_box(address: int, pitch: int, rows: int, corner: Extent, extent: Extent, bad_pitch: int) -> Place:
@@ -158,10 +158,11 @@ def _fill_3d(call: Call, target: Struct, value: int, extent: Struct) -> Fill | N
     )
 
 
-def _submit(call: Call, stream: Stream, work: Copy | Fill | None, asynchronous: bool) -> None:
+def _submit(call: Call, handle: int, work: Copy | Fill | None, asynchronous: bool) -> None:
     """Follows "API synchronization behavior" in CUDA's documentation."""
     if work is None:
         return
+    stream = call.stream_for_work(handle)
     if stream.capture:
         call.submit(stream, work)
         return
@@ -181,14 +182,25 @@ def _submit(call: Call, stream: Stream, work: Copy | Fill | None, asynchronous: 
 
 
 def _declare(names: str, make: Callable[..., Copy | Fill | None]) -> None:
+    def checked(call: Call, stream: int, arguments: tuple[Any, ...]) -> Copy | Fill | None:
+        call.stream(stream)
+        try:
+            work = make(call, *arguments)
+        except CudaError:
+            call.require_health()
+            raise
+        if work or not call.runtime:  # the runtime does not ask the driver to copy nothing
+            call.require_health()
+        return work
+
     def in_legacy_stream(call: Call, *arguments: Any) -> None:
-        _submit(call, call.stream_for_work(0), make(call, *arguments), False)
+        _submit(call, 0, checked(call, 0, arguments), False)
 
     def in_stream(call: Call, *arguments: Any) -> None:
-        _submit(call, call.stream_for_work(arguments[-1]), make(call, *arguments[:-1]), True)
+        _submit(call, arguments[-1], checked(call, arguments[-1], arguments[:-1]), True)
 
-    api(names)(in_legacy_stream)
-    api(" ".join(f"{name}Async" for name in names.split() if not name.endswith("Unaligned")))(in_stream)
+    api(names, CONTEXT)(in_legacy_stream)
+    api(" ".join(f"{name}Async" for name in names.split() if not name.endswith("Unaligned")), CONTEXT)(in_stream)
 
 
 for _names, _make in {
@@ -200,6 +212,8 @@ for _names, _make in {
     "cudaMemcpy2D": _copy_2d,
     "cudaMemcpy2DToArray": _to_array,
     "cudaMemcpy2DFromArray": _from_array,
+    "cuMemcpyHtoA": lambda call, array, x, source, size: _to_array(call, array, x, 0, source, size, size, 1, TO_DEVICE),
+    "cuMemcpyAtoH": lambda call, to, array, x, size: _from_array(call, to, size, array, x, 0, size, 1, TO_HOST),
     "cudaMemcpy3D cudaMemcpy3DPeer cuMemcpy2D cuMemcpy2DUnaligned cuMemcpy3D cuMemcpy3DPeer": copy_3d,
     "cudaMemset cuMemsetD8": _fill_1d(1),
     "cuMemsetD16": _fill_1d(2),
@@ -210,3 +224,12 @@ for _names, _make in {
     "cudaMemset3D": _fill_3d,
 }.items():
     _declare(_names, _make)  # type: ignore[arg-type]
+
+
+@api("cudaMemcpyBatchAsync cuMemcpyBatchAsync")
+def copy_batch(call: Call, targets: list[int], sources: list[int], sizes: list[int], count: int, *rest: Any) -> None:
+    """The attributes are hints. Stream order satisfies each of them."""
+    stream = rest[-1]
+    require(count and not with_real_work(call, stream).is_legacy)
+    for work in [copy_1d(call, *each) for each in zip(targets, sources, sizes, strict=True)]:
+        _submit(call, stream, work, True)

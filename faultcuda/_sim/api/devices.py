@@ -60,12 +60,12 @@ def properties(call: Call, ordinal: int) -> dict[str, Any]:
 @api("cuDeviceGetName", needs=DRIVER)
 def name(call: Call, length: int, ordinal: int) -> bytes:
     call.device(ordinal)
-    return _in_buffer(NAME, length)
+    return _in_buffer(NAME, length, b"\0")
 
 
-def _in_buffer(text: bytes, length: int) -> bytes:
+def _in_buffer(text: bytes, length: int, padding: bytes = b" ") -> bytes:
     require(length > 0)
-    return (text[: length - 1] + b"\0").ljust(length)  # the bindings return all of a buffer of spaces
+    return (text[: length - 1] + b"\0").ljust(length, padding)  # the bindings return their whole buffer
 
 
 @api("cuDeviceGetUuid", needs=DRIVER)

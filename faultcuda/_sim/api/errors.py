@@ -8,11 +8,7 @@ from faultcuda._sim.table import NOTHING, Call, api
 
 DRIVER_VERSION = max(CUDA_VERSION, 13000)
 _NAMES = {int(status): status.name.encode() for status in CUresult}
-# The driver words these differently from the runtime.
-_DESCRIPTIONS = {
-    4: b"driver shutting down",
-    201: b"invalid device context",
-}
+_DRIVER_ONLY = {202: b"context already current"}  # the runtime has the same words for all the rest
 
 
 @api("cudaGetLastError", needs=NOTHING)
@@ -35,7 +31,7 @@ def error_name(call: Call, status: int) -> bytes:
 @api("cuGetErrorString", needs=NOTHING)
 def error_string(call: Call, status: int) -> bytes:
     require(status in _NAMES)
-    return _DESCRIPTIONS.get(status) or bytes(cudaGetErrorString(status)[1])
+    return _DRIVER_ONLY.get(status) or bytes(cudaGetErrorString(status)[1])
 
 
 @api("cudaDriverGetVersion cuDriverGetVersion", needs=NOTHING)

@@ -7,6 +7,7 @@ from faultcuda._sim.status import (
     CAPTURE_ISOLATION,
     CAPTURE_MERGE,
     CAPTURED_EVENT,
+    CONTEXT_IS_DESTROYED,
     ILLEGAL_STATE,
     INVALID_HANDLE,
     require,
@@ -26,7 +27,7 @@ def create(call: Call, flags: int = 0) -> int:
 
 @api("cudaEventDestroy cuEventDestroy")
 def destroy(call: Call, handle: int) -> None:
-    call.machine.remove(call.get(Event, handle))
+    call.machine.remove(call.get(Event, handle, handle and CONTEXT_IS_DESTROYED))
 
 
 @api("cudaEventRecord cudaEventRecordWithFlags cuEventRecord cuEventRecordWithFlags")
@@ -92,6 +93,7 @@ def query(call: Call, handle: int) -> None:
 def elapsed(call: Call, first: int, second: int) -> float:
     """The time is the host's."""
     start, end = call.get(Event, first), call.get(Event, second)
+    require(not any(each.capture and not each.capture.ended for each in (start, end)), CAPTURED_EVENT)
     tasks = _tasks(start) + _tasks(end)
     require(len(tasks) == 2 and not (start.flags | end.flags) & _NO_TIMING, INVALID_HANDLE)
     require(start.context is end.context, INVALID_HANDLE)

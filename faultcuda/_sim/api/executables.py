@@ -2,14 +2,15 @@
 
 from typing import Any
 
+from faultcuda._sim.api.streams import with_real_work
 from faultcuda._sim.model.code import Launch
 from faultcuda._sim.model.graphs import Allocate, Child, Executable, Free, Graph, Node, Sequence, frozen
 from faultcuda._sim.model.streams import Work
 from faultcuda._sim.model.transfers import Copy, Fill
-from faultcuda._sim.status import CAPTURE_UNSUPPORTED, NOT_SUPPORTED, UPDATE_FAILURE, CudaError, require
-from faultcuda._sim.table import Call, Struct, api
+from faultcuda._sim.status import NOT_SUPPORTED, UPDATE_FAILURE, CudaError, require
+from faultcuda._sim.table import CONTEXT, Call, Struct, api
 
-_AUTO_FREE, _UPLOAD = 1, 2
+_AUTO_FREE, _UPLOAD, _FROM_DEVICE = 1, 2, 4
 _TOPOLOGY_CHANGED, _TYPE_CHANGED, _PARAMETERS_CHANGED = 2, 3, 5  # cudaGraphExecUpdateResult
 
 
@@ -23,13 +24,13 @@ def _instantiate(call: Call, handle: int, flags: int) -> int:
     return executable.handle
 
 
-@api("cudaGraphInstantiate cudaGraphInstantiateWithFlags cuGraphInstantiate")
+@api("cudaGraphInstantiate cudaGraphInstantiateWithFlags cuGraphInstantiate", unsafe=True)
 def instantiate(call: Call, handle: int, flags: int) -> int:
     require(not flags & _UPLOAD)
     return _instantiate(call, handle, flags)
 
 
-@api("cudaGraphInstantiateWithParams cuGraphInstantiateWithParams")
+@api("cudaGraphInstantiateWithParams cuGraphInstantiateWithParams", unsafe=True)
 def instantiate_with(call: Call, handle: int, parameters: Struct) -> int:
     require(parameters)
     parameters.result_out = 1  # an error, unless it gets through
@@ -38,7 +39,7 @@ def instantiate_with(call: Call, handle: int, parameters: Struct) -> int:
     return executable
 
 
-@api("cudaGraphExecDestroy cuGraphExecDestroy")
+@api("cudaGraphExecDestroy cuGraphExecDestroy", needs=CONTEXT, unsafe=True)
 def destroy(call: Call, handle: int) -> None:
     executable = call.get(Executable, handle)
     call.machine.remove(executable)
@@ -47,20 +48,18 @@ def destroy(call: Call, handle: int) -> None:
 
 @api("cudaGraphExecGetFlags cuGraphExecGetFlags")
 def flags_of(call: Call, handle: int) -> int:
-    return call.get(Executable, handle).flags & ~_UPLOAD
+    return call.get(Executable, handle).flags & (_AUTO_FREE | _FROM_DEVICE)
 
 
 @api("cudaGraphUpload cuGraphUpload")
 def upload(call: Call, handle: int, stream: int) -> None:
     call.get(Executable, handle)
-    call.stream_for_work(stream)
+    with_real_work(call, stream)
 
 
 @api("cudaGraphLaunch cuGraphLaunch")
 def launch(call: Call, handle: int, stream_handle: int) -> None:
-    executable, stream = call.get(Executable, handle), call.stream_for_work(stream_handle)
-    if stream.capture:
-        raise stream.capture.refuse(CAPTURE_UNSUPPORTED)
+    executable, stream = call.get(Executable, handle), with_real_work(call, stream_handle)
     if not executable.flags & _AUTO_FREE:
         steps = executable.sequence.steps.values()
         freed = {step.block for step in steps if isinstance(step, Free)}
@@ -88,13 +87,13 @@ def _difference(old: Sequence, new: Sequence) -> tuple[int, int]:
 
 def _may_become(was: Work, now: Work) -> bool:
     if isinstance(was, Copy) and isinstance(now, Copy):
-        return (was.target.on_device, was.source.on_device) == (now.target.on_device, now.source.on_device)
+        return (was.target.pageable, was.source.pageable) == (now.target.pageable, now.source.pageable)
     if isinstance(was, Launch) and isinstance(now, Launch):
         return was.function.context is now.function.context
     return True
 
 
-@api("cudaGraphExecUpdate cuGraphExecUpdate")
+@api("cudaGraphExecUpdate cuGraphExecUpdate", needs=CONTEXT)
 def update(call: Call, handle: int, graph_handle: int) -> dict[str, Any]:
     executable, graph = call.get(Executable, handle), call.get(Graph, graph_handle)
     old, new = executable.sequence, Sequence(graph)

@@ -4,8 +4,8 @@ from collections import Counter
 from typing import Any
 
 from faultcuda._sim.model.graphs import Child, Graph, Node, UserObject
-from faultcuda._sim.status import ILLEGAL_STATE, NOT_SUPPORTED, require
-from faultcuda._sim.table import DRIVER, Call, Struct, api
+from faultcuda._sim.status import ILLEGAL_STATE, NOT_SUPPORTED, OPERATING_SYSTEM, CudaError, require
+from faultcuda._sim.table import CONTEXT, Call, Struct, api
 
 _MOVE = 1
 _LONGEST_LIST = 1 << 24
@@ -29,13 +29,13 @@ def _listed(nodes: list[Node], room: int) -> tuple[list[int], int]:
     return handles + [0] * (room - len(handles)), len(handles) if room else len(nodes)
 
 
-@api("cudaGraphCreate cuGraphCreate", needs=DRIVER)
+@api("cudaGraphCreate cuGraphCreate", needs=CONTEXT)
 def create(call: Call, flags: int) -> int:
     require(flags == 0)
     return call.machine.add(Graph()).handle
 
 
-@api("cudaGraphDestroy cuGraphDestroy", needs=DRIVER)
+@api("cudaGraphDestroy cuGraphDestroy", needs=CONTEXT)
 def destroy(call: Call, handle: int) -> None:
     graph = call.get(Graph, handle)
     require(not graph.is_child)
@@ -43,14 +43,14 @@ def destroy(call: Call, handle: int) -> None:
     call.machine.discard(graph)
 
 
-@api("cudaGraphClone cuGraphClone", needs=DRIVER)
+@api("cudaGraphClone cuGraphClone", needs=CONTEXT)
 def clone(call: Call, handle: int) -> int:
     graph = call.get(Graph, handle)
     require(not graph.has_memory_nodes, NOT_SUPPORTED)
     return call.machine.clone(graph).handle
 
 
-@api("cudaGraphNodeFindInClone cuGraphNodeFindInClone", needs=DRIVER)
+@api("cudaGraphNodeFindInClone cuGraphNodeFindInClone", needs=CONTEXT)
 def find_in_clone(call: Call, handle: int, clone_handle: int) -> int:
     original = call.get(Node, handle)
     twins = [node for node in call.get(Graph, clone_handle).nodes if node.original is original]
@@ -58,30 +58,30 @@ def find_in_clone(call: Call, handle: int, clone_handle: int) -> int:
     return twins[0].handle
 
 
-@api("cudaGraphGetNodes cuGraphGetNodes", needs=DRIVER)
+@api("cudaGraphGetNodes cuGraphGetNodes", needs=CONTEXT)
 def all_nodes(call: Call, handle: int, room: int) -> tuple[list[int], int]:
     return _listed(call.get(Graph, handle).nodes, room)
 
 
-@api("cudaGraphGetRootNodes cuGraphGetRootNodes", needs=DRIVER)
+@api("cudaGraphGetRootNodes cuGraphGetRootNodes", needs=CONTEXT)
 def roots(call: Call, handle: int, room: int) -> tuple[list[int], int]:
     return _listed([node for node in call.get(Graph, handle).nodes if not node.dependencies], room)
 
 
-@api("cudaGraphGetEdges cuGraphGetEdges", needs=DRIVER)
+@api("cudaGraphGetEdges cuGraphGetEdges", needs=CONTEXT)
 def all_edges(call: Call, handle: int, room: int) -> tuple[list[int], list[int], list[Any], int]:
     edges = call.get(Graph, handle).edges()
     (starts, count), (ends, _) = (_listed([edge[end] for edge in edges], room) for end in (0, 1))
     return starts, ends, plain_edges(room), count
 
 
-@api("cudaGraphNodeGetDependencies cuGraphNodeGetDependencies", needs=DRIVER)
+@api("cudaGraphNodeGetDependencies cuGraphNodeGetDependencies", needs=CONTEXT)
 def dependencies(call: Call, handle: int, room: int) -> tuple[list[int], list[Any], int]:
     handles, count = _listed(call.get(Node, handle).dependencies, room)
     return handles, plain_edges(room), count
 
 
-@api("cudaGraphNodeGetDependentNodes cuGraphNodeGetDependentNodes", needs=DRIVER)
+@api("cudaGraphNodeGetDependentNodes cuGraphNodeGetDependentNodes", needs=CONTEXT)
 def dependents(call: Call, handle: int, room: int) -> tuple[list[int], list[Any], int]:
     node = call.get(Node, handle)
     handles, count = _listed([later for later in node.graph.nodes if node in later.dependencies], room)
@@ -93,14 +93,14 @@ def _pairs(call: Call, handle: int, starts: list[int], ends: list[int]) -> list[
     return [nodes_of(call, graph, [*pair]) for pair in zip(starts, ends, strict=True)]
 
 
-@api("cudaGraphAddDependencies cuGraphAddDependencies", needs=DRIVER)
+@api("cudaGraphAddDependencies cuGraphAddDependencies", needs=CONTEXT)
 def add_edges(call: Call, handle: int, starts: list[int], ends: list[int], edges: Struct, count: int) -> None:
     for earlier, later in _pairs(call, handle, starts, ends):
         require(earlier not in later.dependencies)
         later.dependencies.append(earlier)
 
 
-@api("cudaGraphRemoveDependencies cuGraphRemoveDependencies", needs=DRIVER)
+@api("cudaGraphRemoveDependencies cuGraphRemoveDependencies", needs=CONTEXT)
 def remove_edges(call: Call, handle: int, starts: list[int], ends: list[int], edges: Struct, count: int) -> None:
     for earlier, later in _pairs(call, handle, starts, ends):
         require(not later.graph.has_memory_nodes, NOT_SUPPORTED)
@@ -108,7 +108,7 @@ def remove_edges(call: Call, handle: int, starts: list[int], ends: list[int], ed
         later.dependencies.remove(earlier)
 
 
-@api("cudaGraphDestroyNode cuGraphDestroyNode", needs=DRIVER)
+@api("cudaGraphDestroyNode cuGraphDestroyNode", needs=CONTEXT)
 def destroy_node(call: Call, handle: int) -> None:
     node = call.get(Node, handle)
     require(not node.graph.has_memory_nodes, NOT_SUPPORTED)
@@ -120,12 +120,12 @@ def destroy_node(call: Call, handle: int) -> None:
     call.machine.remove(node)
 
 
-@api("cudaGraphNodeGetType cuGraphNodeGetType", needs=DRIVER)
+@api("cudaGraphNodeGetType cuGraphNodeGetType", needs=CONTEXT)
 def node_type(call: Call, handle: int) -> int:
     return call.get(Node, handle).work.node_type
 
 
-@api("cudaUserObjectCreate cuUserObjectCreate", needs=DRIVER)
+@api("cudaUserObjectCreate cuUserObjectCreate", needs=CONTEXT)
 def create_user_object(call: Call, data: int, destructor: int, references: int, flags: int) -> int:
     require(destructor and 0 < references < 1 << 31 and flags == 1)
     return call.machine.add(UserObject(data, destructor, references)).handle
@@ -136,27 +136,49 @@ def _references(call: Call, handle: int, count: int) -> Counter[UserObject]:
     return Counter({call.get(UserObject, handle): count})
 
 
-@api("cudaUserObjectRetain cuUserObjectRetain", needs=DRIVER)
+@api("cudaUserObjectRetain cuUserObjectRetain", needs=CONTEXT)
 def retain(call: Call, handle: int, count: int) -> None:
     call.machine.retain(_references(call, handle, count))
 
 
-@api("cudaUserObjectRelease cuUserObjectRelease", needs=DRIVER)
+@api("cudaUserObjectRelease cuUserObjectRelease", needs=CONTEXT)
 def release(call: Call, handle: int, count: int) -> None:
     require(count <= call.get(UserObject, handle).references)
     call.machine.release(_references(call, handle, count))
 
 
-@api("cudaGraphRetainUserObject cuGraphRetainUserObject", needs=DRIVER)
+@api("cudaGraphRetainUserObject cuGraphRetainUserObject", needs=CONTEXT)
 def retain_for_graph(call: Call, graph: int, handle: int, count: int, flags: int) -> None:
     owned, references = call.get(Graph, graph).user_objects, _references(call, handle, count)
     require(flags <= _MOVE)
     owned.update(references if flags else call.machine.retain(references))
 
 
-@api("cudaGraphReleaseUserObject cuGraphReleaseUserObject", needs=DRIVER)
+@api("cudaGraphReleaseUserObject cuGraphReleaseUserObject", needs=CONTEXT)
 def release_for_graph(call: Call, graph: int, handle: int, count: int) -> None:
     owned, references = call.get(Graph, graph).user_objects, _references(call, handle, count)
     require(references <= owned)
     owned -= references
     call.machine.release(references)
+
+
+@api("cudaGraphGetId cuGraphGetId", needs=CONTEXT)
+def identity(call: Call, handle: int) -> int:
+    return call.get(Graph, handle).serial
+
+
+@api("cudaGraphNodeGetContainingGraph cuGraphNodeGetContainingGraph", needs=CONTEXT)
+def graph_of(call: Call, handle: int) -> int:
+    return call.get(Node, handle).graph.handle
+
+
+@api("cudaGraphDebugDotPrint cuGraphDebugDotPrint", needs=CONTEXT)
+def write_dot(call: Call, handle: int, path: bytes, flags: int) -> None:
+    graph = call.get(Graph, handle)
+    nodes = [f'{node.serial} [label="{type(node.work).__name__}"];' for node in graph.nodes]
+    edges = [f"{earlier.serial} -> {later.serial};" for earlier, later in graph.edges()]
+    try:
+        with open(path, "w") as file:
+            print("digraph dot {", *nodes, *edges, "}", sep="\n", file=file)
+    except OSError:
+        raise CudaError(OPERATING_SYSTEM) from None

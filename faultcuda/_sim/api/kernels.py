@@ -70,12 +70,14 @@ def kernel_attribute(call: Call, which: int, handle: int, ordinal: int) -> int:
 
 @api("cudaFuncGetAttributes")
 def all_attributes(call: Call, handle: int) -> dict[str, int]:
-    return {_FIELDS[which]: value for which, value in attributes_of(_function(call, handle)).items()}
+    function = _function(call, handle)
+    call.get(Kernel, handle)
+    return {_FIELDS[which]: value for which, value in attributes_of(function).items()}
 
 
 @api("cudaFuncSetAttribute cuFuncSetAttribute")
 def set_attribute(call: Call, handle: int, which: int, value: int) -> None:
-    _set_attribute(_function(call, handle), which, value)
+    _set_attribute(_function(call, handle) if call.runtime else call.get(Function, handle), which, value)
 
 
 @api("cuKernelSetAttribute", needs=DRIVER)
@@ -93,27 +95,28 @@ def set_cache_config(call: Call, handle: int, config: int, ordinal: int = 0) -> 
     require(_function(call, handle) and 0 <= config <= 3)
 
 
-def _either(call: Call, handle: int) -> Function | Kernel:
-    found = call.machine.objects.get(handle)
-    return found if isinstance(found, Kernel) else call.get(Function, handle)
-
-
-@api("cuFuncGetName cuKernelGetName", needs=DRIVER)
+@api("cuFuncGetName")
 def name(call: Call, handle: int) -> bytes:
     require(handle)
-    return _either(call, handle).kernel.name.encode()
+    return call.get(Function, handle).kernel.name.encode()
+
+
+@api("cuKernelGetName", needs=DRIVER)
+def kernel_name(call: Call, handle: int) -> bytes:
+    require(handle)
+    return call.get(Kernel, handle).kernel.name.encode()
 
 
 @api("cuFuncGetParamInfo cuKernelGetParamInfo", needs=DRIVER)
 def parameter(call: Call, handle: int, index: int) -> tuple[int, int]:
-    parameters = _either(call, handle).kernel.parameters
+    parameters = function_in(call, handle).kernel.parameters
     require(index < len(parameters))
     return parameters[index].offset, parameters[index].size
 
 
 @api("cudaFuncGetParamCount cuFuncGetParamCount cuKernelGetParamCount", needs=DRIVER)
 def parameter_count(call: Call, handle: int) -> int:
-    return len(_either(call, handle).kernel.parameters)
+    return len(function_in(call, handle).kernel.parameters)
 
 
 @api("cuFuncGetModule")
@@ -179,4 +182,4 @@ def available_shared(call: Call, handle: int, blocks: int, threads: int) -> int:
     device = function.context.device.properties
     require(threads > 0 and 0 < blocks <= resident_blocks(function, threads, 0))
     each = device["sharedMemPerMultiprocessor"] // blocks // 128 * 128 - function.kernel.shared_bytes
-    return int(min(each - device["reservedSharedMemPerBlock"], attributes_of(function)[MAX_DYNAMIC_SHARED]))
+    return int(min(each, attributes_of(function)[MAX_DYNAMIC_SHARED]))

@@ -9,7 +9,14 @@ from faultcuda._sim.api.modules import function_in
 from faultcuda._sim.host import Host
 from faultcuda._sim.model.code import Dim3, Function, Launch
 from faultcuda._sim.model.objects import Context
-from faultcuda._sim.status import COOPERATIVE_LAUNCH_TOO_LARGE, INVALID_HANDLE, CudaError, require
+from faultcuda._sim.status import (
+    COOPERATIVE_LAUNCH_TOO_LARGE,
+    INVALID_DEVICE_FUNCTION,
+    INVALID_HANDLE,
+    OUT_OF_RESOURCES,
+    CudaError,
+    require,
+)
 from faultcuda._sim.table import Call, Struct, api
 
 _BUFFER, _BUFFER_SIZE = 1, 2  # the keys in `extra`
@@ -17,11 +24,14 @@ _COOPERATIVE, _CLUSTER = 2, 4  # CUlaunchAttributeID
 _EVENT_ATTRIBUTES = (7, 12)
 
 
+def _dim3(given: Struct) -> Dim3:
+    return given.x, given.y, given.z
+
+
 def dimensions(given: Struct) -> tuple[Dim3, Dim3]:
     """The grid and the block in a struct of either API."""
     if hasattr(given, "gridDim"):
-        grid, block = given.gridDim, given.blockDim
-        return (grid.x, grid.y, grid.z), (block.x, block.y, block.z)
+        return _dim3(given.gridDim), _dim3(given.blockDim)
     return (given.gridDimX, given.gridDimY, given.gridDimZ), (given.blockDimX, given.blockDimY, given.blockDimZ)
 
 
@@ -40,7 +50,9 @@ def _parameters(host: Host, function: Function, table: int, extra: int) -> bytes
             given[key], extra = _words(host, extra + 8, 1)[0], extra + 16
         require(len(given) == 2 or not kernel.parameters)
         if kernel.parameters:
-            host.read_into(packed[: _words(host, given[_BUFFER_SIZE], 1)[0]], given[_BUFFER])
+            (size,) = _words(host, given[_BUFFER_SIZE], 1)
+            require(size <= len(packed), OUT_OF_RESOURCES)
+            host.read_into(packed[:size], given[_BUFFER])
     else:
         for parameter, address in zip(kernel.parameters, _words(host, table, len(kernel.parameters)), strict=True):
             host.read_into(packed[parameter.offset : parameter.offset + parameter.size], address)
@@ -65,6 +77,7 @@ def launch(
     cooperative: bool = False,
 ) -> None:  # fmt: skip
     stream = call.stream_for_work(stream_handle)
+    require(handle, INVALID_DEVICE_FUNCTION if call.runtime else INVALID_HANDLE)
     try:
         work = launch_of(call, stream.context, handle, grid, block, shared, table, extra)
         if cooperative:
@@ -89,13 +102,27 @@ def launch_together(call: Call, handle: int, gx: int, gy: int, gz: int, bx: int,
     launch(call, handle, (gx, gy, gz), (bx, by, bz), shared, stream, table, cooperative=True)
 
 
-@api("cuLaunchKernelEx")
-def launch_configured(call: Call, config: Struct, handle: int, table: int, extra: int) -> None:
+@api("cudaLaunchKernel")
+def launch_from_c(call: Call, handle: int, grid: Struct, block: Struct, table: int, shared: int, stream: int) -> None:
+    launch(call, handle, _dim3(grid), _dim3(block), shared, stream, table)
+
+
+@api("cudaLaunchCooperativeKernel")
+def together_from_c(call: Call, handle: int, grid: Struct, block: Struct, table: int, shared: int, stream: int) -> None:
+    launch(call, handle, _dim3(grid), _dim3(block), shared, stream, table, cooperative=True)
+
+
+@api("cudaLaunchKernelExC cuLaunchKernelEx")
+def launch_configured(call: Call, config: Struct, handle: int, table: int, extra: int = 0) -> None:
     """The attributes that only tune scheduling have no effect."""
     require(config)
-    attributes = {each.id: each.value for each in config.attrs[: config.numAttrs]} if config.numAttrs else {}
+    given = config.attrs[: config.numAttrs] if config.numAttrs else []
+    attributes = {each.id: each.val if call.runtime else each.value for each in given}
+    shared, stream = (
+        (config.dynamicSmemBytes, config.stream) if call.runtime else (config.sharedMemBytes, config.hStream)
+    )
     cluster = attributes[_CLUSTER].clusterDim if _CLUSTER in attributes else None
-    if (cluster and cluster.x * cluster.y * cluster.z > 1) or attributes.keys() & _EVENT_ATTRIBUTES:
+    if (cluster and prod(_dim3(cluster)) > 1) or attributes.keys() & _EVENT_ATTRIBUTES:
         raise Unmodelled("The simulator does not model launches with clusters or events. Run this on a GPU.")
     cooperative = _COOPERATIVE in attributes and attributes[_COOPERATIVE].cooperative
-    launch(call, handle, *dimensions(config), config.sharedMemBytes, config.hStream, table, extra, cooperative)
+    launch(call, handle, *dimensions(config), shared, stream, table, extra, cooperative)

@@ -4,7 +4,7 @@ from os import sysconf
 from typing import Any
 
 from faultcuda._sim.model.graphs import Free
-from faultcuda._sim.model.memory import DEVICE, GRAPH, MANAGED, PINNED, POOLED, REGISTERED, Block, round_up
+from faultcuda._sim.model.memory import DEVICE, GRAPH, MANAGED, MAPPED, PINNED, POOLED, REGISTERED, Block, round_up
 from faultcuda._sim.status import (
     ALREADY_REGISTERED,
     INVALID_VALUE,
@@ -13,20 +13,23 @@ from faultcuda._sim.status import (
     CudaError,
     require,
 )
-from faultcuda._sim.table import Call, Struct, api
+from faultcuda._sim.table import CONTEXT, Call, Struct, api
 
 HOST_MEMORY = sysconf("SC_PHYS_PAGES") * sysconf("SC_PAGE_SIZE")
 FREED_AS_DEVICE_MEMORY = (DEVICE, MANAGED, POOLED, GRAPH)
 _PITCH = 512
-_DEVICE_MAP = 2
+_PORTABLE, _DEVICE_MAP = 1, 2
 
 
-@api("cudaMalloc cuMemAlloc", unsafe=True)
+@api("cudaMalloc cuMemAlloc", needs=CONTEXT)
 def allocate(call: Call, size: int) -> int:
+    if call.runtime and not size:
+        return 0  # without asking the driver, so whatever its state
+    call.require_health()
+    if call.machine.captures:
+        call.forbid_during_capture()
     context = call.context
-    if not size:
-        require(call.runtime)
-        return 0
+    require(size)
     return call.machine.memory.on_device(DEVICE, size, context.device, context).base
 
 
@@ -34,6 +37,7 @@ def allocate(call: Call, size: int) -> int:
 def allocate_pitched(call: Call, width: int, height: int, element_size: int = 4) -> tuple[int, int]:
     require(element_size in (4, 8, 16))
     pitch = round_up(width, _PITCH) if height else 0
+    require(pitch * height < 1 << 64)
     return allocate(call, pitch * height), pitch
 
 
@@ -82,7 +86,7 @@ def allocate_pinned(call: Call, size: int, flags: int = 0) -> int:
     if not size:
         return 0
     block = call.machine.memory.on_host(PINNED, size, context.device, context)
-    block.flags = flags
+    block.flags = flags & ~_PORTABLE
     return block.base
 
 
@@ -112,19 +116,19 @@ def unregister(call: Call, address: int) -> None:
     _free(call, address, (REGISTERED,))
 
 
-def _pinned(call: Call, address: int) -> Block:
+def _reachable_from_host(call: Call, address: int) -> Block:
     block = call.machine.memory.find(address)
-    if block is None or not block.on_host or block.kind == MANAGED:
+    if block is None or not (block.on_host or block.kind == MAPPED):
         raise CudaError(INVALID_VALUE)
     return block
 
 
 @api("cudaHostGetDevicePointer cuMemHostGetDevicePointer")
 def device_pointer(call: Call, address: int, flags: int) -> int:
-    require(flags == 0 and _pinned(call, address))
+    require(call.context and flags == 0 and not _reachable_from_host(call, address).is_managed)
     return int(address)
 
 
 @api("cudaHostGetFlags cuMemHostGetFlags")
 def pinned_flags(call: Call, address: int) -> int:
-    return _pinned(call, address).flags | _DEVICE_MAP
+    return _reachable_from_host(call, address).flags | _DEVICE_MAP

@@ -78,7 +78,9 @@ def function_of(call: Call, handle: int, name: bytes) -> int:
 
 @api("cuModuleGetGlobal")
 def variable_of(call: Call, handle: int, name: bytes) -> tuple[int, int]:
-    block: Block = _named(call.get(Module, handle).variables, name)
+    module = call.get(Module, handle)
+    require(name.decode(errors="replace") not in module.functions)
+    block: Block = _named(module.variables, name)
     return block.base, block.size
 
 
@@ -98,10 +100,16 @@ def loading_mode(call: Call) -> int:
 
 
 def _load_library(call: Call, image: bytes) -> int:
-    code = compile_for(image, call.machine.devices[0].capability)
-    library = call.machine.add(Library(image))
-    library.kernels = {name: call.machine.add(Kernel(library, kernel)) for name, kernel in code.kernels.items()}
-    return library.handle
+    return call.machine.add(Library(image)).handle
+
+
+def _kernels(call: Call, handle: int) -> dict[str, Kernel]:
+    """Loading is lazy, so this is where a bad image shows."""
+    library = call.get(Library, handle)
+    if not library.kernels:
+        code = compile_for(library.image, call.machine.devices[0].capability)
+        library.kernels = {name: call.machine.add(Kernel(library, kernel)) for name, kernel in code.kernels.items()}
+    return library.kernels
 
 
 @api("cudaLibraryLoadData cuLibraryLoadData", needs=DRIVER)
@@ -114,7 +122,7 @@ def load_library_file(call: Call, path: bytes, *options: Any) -> int:
     return _load_library(call, _read_file(path))
 
 
-@api("cudaLibraryUnload cuLibraryUnload", needs=DRIVER)
+@api("cudaLibraryUnload cuLibraryUnload", needs=DRIVER, unsafe=True)
 def unload_library(call: Call, handle: int) -> None:
     library = call.get(Library, handle)
     call.machine.remove(library, *library.kernels.values())
@@ -145,22 +153,29 @@ def module_of(call: Call, handle: int) -> int:
 
 @api("cudaLibraryGetKernel cuLibraryGetKernel", needs=DRIVER)
 def kernel_of(call: Call, handle: int, name: bytes) -> int:
-    return int(_named(call.get(Library, handle).kernels, name).handle)
+    return int(_named(_kernels(call, handle), name).handle)
 
 
 @api("cudaLibraryGetKernelCount cuLibraryGetKernelCount", needs=DRIVER)
 def kernel_count(call: Call, handle: int) -> int:
-    return len(call.get(Library, handle).kernels)
+    return len(_kernels(call, handle))
 
 
 @api("cudaLibraryEnumerateKernels cuLibraryEnumerateKernels", needs=DRIVER)
 def kernels_of(call: Call, room: int, handle: int) -> list[int]:
-    return [kernel.handle for kernel in call.get(Library, handle).kernels.values()][:room]
+    return [kernel.handle for kernel in _kernels(call, handle).values()][:room]
 
 
-@api("cudaLibraryGetGlobal cuLibraryGetGlobal cudaLibraryGetManaged cuLibraryGetManaged")
+@api("cudaLibraryGetGlobal cuLibraryGetGlobal")
 def library_variable(call: Call, handle: int, name: bytes) -> tuple[int, int]:
     return variable_of(call, module_of(call, handle), name)
+
+
+@api("cudaLibraryGetManaged cuLibraryGetManaged")
+def managed_variable(call: Call, handle: int, name: bytes) -> tuple[int, int]:
+    base, size = library_variable(call, handle, name)
+    require(call.machine.memory.blocks[base].is_managed, NOT_FOUND)
+    return base, size
 
 
 class Link(Object):

@@ -1,6 +1,7 @@
 """The nodes of graphs. Each kind is a row: how its parameters become work, and how its work reads back."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from struct import pack
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from faultcuda._sim.model.memory import GRAPH
 from faultcuda._sim.model.streams import NOTHING, Event, HostFunction, RecordEvent, WaitEvent, Work
 from faultcuda._sim.model.transfers import Fill, Place
 from faultcuda._sim.status import INVALID_VALUE, NOT_SUPPORTED, CudaError, require
-from faultcuda._sim.table import Call, Struct, api
+from faultcuda._sim.table import CONTEXT, Call, Struct, api
 
 
 def _kernel(call: Call, given: Struct) -> Launch:
@@ -42,7 +43,7 @@ def _kernel_fields(call: Call, work: Launch) -> dict[str, Any]:
 
 
 def _memset(call: Call, given: Struct, context: int = 0) -> Fill | None:
-    require(given and given.elementSize in (1, 2, 4) and given.value >> 8 * given.elementSize == 0)
+    require(given and given.elementSize in (1, 2, 4))
     extent = (given.width * given.elementSize, given.height, 1)
     return fill(call, Place(given.dst, given.pitch), given.value, given.elementSize, extent)
 
@@ -83,22 +84,22 @@ class Kind(NamedTuple):
     node_type: int
     make: Callable[..., Work | None]
     read: Callable[[Call, Any], Any]
-    in_union: Callable[[Struct], Any]  # what `make` takes, from a cudaGraphNodeParams
+    in_union: str  # where a cudaGraphNodeParams has what `make` takes and `read` gives
     getter: str = "GetParams"
     setter: str = "SetParams"
 
 
 KINDS = {
-    "Kernel": Kind(0, _kernel, _kernel_fields, lambda union: union.kernel),
-    "Memcpy": Kind(1, lambda call, given, context=0: copy_3d(call, given), describe, lambda u: u.memcpy.copyParams),
-    "Memset": Kind(2, _memset, _memset_fields, lambda union: union.memset),
-    "Host": Kind(3, _host, lambda _, work: {"fn": work.function, "userData": int(work.data)}, lambda u: u.host),
-    "ChildGraph": Kind(4, _child, lambda _, work: work.graph.handle, lambda union: union.graph.graph, "GetGraph"),
+    "Kernel": Kind(0, _kernel, _kernel_fields, "kernel"),
+    "Memcpy": Kind(1, lambda call, given, context=0: copy_3d(call, given), describe, "memcpy.copyParams"),
+    "Memset": Kind(2, _memset, _memset_fields, "memset"),
+    "Host": Kind(3, _host, lambda _, work: {"fn": work.function, "userData": int(work.data)}, "host"),
+    "ChildGraph": Kind(4, _child, lambda _, work: work.graph.handle, "graph.graph", "GetGraph"),
     "EventWait": Kind(
         6,
         lambda call, event: WaitEvent(call.get(Event, event, INVALID_VALUE)),
         lambda _, work: work.event.handle,
-        lambda union: union.eventWait.event,
+        "eventWait.event",
         "GetEvent",
         "SetEvent",
     ),
@@ -106,16 +107,16 @@ KINDS = {
         7,
         lambda call, event: RecordEvent(call.get(Event, event, INVALID_VALUE)),
         lambda _, work: work.event.handle,
-        lambda union: union.eventRecord.event,
+        "eventRecord.event",
         "GetEvent",
         "SetEvent",
     ),
-    "MemAlloc": Kind(10, _allocation, _allocation_fields, lambda union: union.alloc, setter=""),
+    "MemAlloc": Kind(10, _allocation, _allocation_fields, "alloc", setter=""),
     "MemFree": Kind(
         11,
         lambda call, address: Free(call.machine.memory, allocation_at(call, address, (GRAPH,))),
         lambda _, work: work.block.base,
-        lambda union: union.free.dptr,
+        "free.dptr",
         setter="",
     ),
 }
@@ -127,8 +128,20 @@ def _from_union(call: Call, union: Struct) -> Work | None:
         return NOTHING
     for kind in KINDS.values():
         if kind.node_type == union.type:
-            return kind.make(call, kind.in_union(union))
+            return kind.make(call, attrgetter(kind.in_union)(union))
     raise Unmodelled(f"The simulator does not model graph nodes of type {union.type}. Run this on a GPU.")
+
+
+@api("cudaGraphNodeGetParams cuGraphNodeGetParams", CONTEXT)
+def to_union(call: Call, handle: int) -> dict[str, Any]:
+    work = call.get(Node, handle).work
+    fields: dict[str, Any] = {}
+    for kind in KINDS.values():
+        if kind.node_type == work.node_type:
+            fields = kind.read(call, work)
+            for name in reversed(kind.in_union.split(".")):
+                fields = {name: fields}
+    return {"type": work.node_type} | fields
 
 
 def _declare(adding: str, setting: str, setting_in_executable: str, make: Callable[..., Work | None]) -> None:
@@ -156,14 +169,14 @@ def _declare(adding: str, setting: str, setting_in_executable: str, make: Callab
 
     for name, implementation in (adding, add), (setting, set_in_graph), (setting_in_executable, set_in_executable):
         if name:
-            api(f"cudaGraph{name}" + ("" if name.endswith("1D") else f" cuGraph{name}"))(implementation)
+            api(f"cudaGraph{name}" + ("" if name.endswith("1D") else f" cuGraph{name}"), CONTEXT)(implementation)
 
 
 def _declare_kind(name: str, kind: Kind) -> None:
     setting = kind.setter and f"{name}Node{kind.setter}"
     _declare(f"Add{name}Node", "" if name == "ChildGraph" else setting, setting and f"Exec{setting}", kind.make)
 
-    @api(f"cudaGraph{name}Node{kind.getter} cuGraph{name}Node{kind.getter}")
+    @api(f"cudaGraph{name}Node{kind.getter} cuGraph{name}Node{kind.getter}", CONTEXT)
     def get(call: Call, handle: int) -> Any:
         work = call.get(Node, handle).work
         require(work.node_type == kind.node_type)

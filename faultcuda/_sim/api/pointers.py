@@ -63,7 +63,7 @@ def attribute(call: Call, which: int, address: int) -> int:
 @api("cuPointerGetAttributes", needs=DRIVER)
 def attributes(call: Call, count: int, which: list[int], address: int) -> list[int]:
     block = call.machine.memory.find(address)
-    known = _attributes(block, address) if block else {_ORDINAL: -2, _HOST_POINTER: int(address)}
+    known = _attributes(block, address) if block else {_HOST_POINTER: int(address)}
     return [known.get(each, 0) for each in which[:count]]
 
 

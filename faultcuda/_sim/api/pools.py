@@ -4,8 +4,9 @@ from faultcuda._sim.api.memory import FREED_AS_DEVICE_MEMORY, HOST_MEMORY, alloc
 from faultcuda._sim.model.graphs import Allocate, Free
 from faultcuda._sim.model.memory import GRAPH, MANAGED, ON_DEVICE, POOLED, READ, READ_WRITE, Block, Pool
 from faultcuda._sim.model.objects import Device
-from faultcuda._sim.status import INVALID_DEVICE, OUT_OF_MEMORY, require
-from faultcuda._sim.table import DRIVER, Call, Struct, api
+from faultcuda._sim.model.streams import Stream
+from faultcuda._sim.status import INVALID_DEVICE, NOT_SUPPORTED, OUT_OF_MEMORY, require
+from faultcuda._sim.table import CONTEXT, DRIVER, Call, Struct, api
 
 _KINDS = {1: POOLED, 2: MANAGED}  # by CUmemAllocationType
 _MOST_RESERVED, _MOST_USED = 6, 8
@@ -14,10 +15,12 @@ _MOST_RESERVED, _MOST_USED = 6, 8
 def located(call: Call, location: Struct) -> Device | None:
     """The device that a CUmemLocation names, or None for the host."""
     require(location and 0 <= location.type <= 3)
-    if location.type != ON_DEVICE:
-        return None
-    require(0 <= location.id < len(call.machine.devices))
-    return call.device(location.id)
+    return _device(call, location.id) if location.type == ON_DEVICE else None
+
+
+def _device(call: Call, ordinal: int) -> Device:
+    require(0 <= ordinal < len(call.machine.devices))  # here a bad one is an invalid value
+    return call.device(ordinal)
 
 
 def _key(call: Call, location: Struct, allocation_type: int) -> tuple[Device | None, str]:
@@ -26,14 +29,14 @@ def _key(call: Call, location: Struct, allocation_type: int) -> tuple[Device | N
     return device, _KINDS[allocation_type]
 
 
-@api("cudaMemPoolCreate cuMemPoolCreate")
+@api("cudaMemPoolCreate cuMemPoolCreate", needs=CONTEXT, unsafe=True)
 def create(call: Call, properties: Struct) -> int:
     require(properties)
     pool = Pool(*_key(call, properties.location, properties.allocType), properties.maxSize)
     return call.machine.add(pool).handle
 
 
-@api("cudaMemPoolDestroy cuMemPoolDestroy")
+@api("cudaMemPoolDestroy cuMemPoolDestroy", needs=CONTEXT, unsafe=True)
 def destroy(call: Call, handle: int) -> None:
     pool = call.get(Pool, handle)
     require(not pool.is_default)
@@ -48,12 +51,12 @@ def default_of_device(call: Call, ordinal: int) -> int:
 
 @api("cudaDeviceGetMemPool cuDeviceGetMemPool", needs=DRIVER)
 def current_of_device(call: Call, ordinal: int) -> int:
-    return call.machine.current_pool(call.device(ordinal)).handle
+    return call.machine.current_pool(_device(call, ordinal)).handle
 
 
 @api("cudaDeviceSetMemPool cuDeviceSetMemPool", needs=DRIVER)
 def set_of_device(call: Call, ordinal: int, handle: int) -> None:
-    device, pool = call.device(ordinal), call.get(Pool, handle)
+    device, pool = _device(call, ordinal), call.get(Pool, handle)
     require(pool.device is device)
     call.machine.current_pools[device, POOLED] = pool
 
@@ -75,7 +78,7 @@ def set_at(call: Call, location: Struct, allocation_type: int, handle: int) -> N
     call.machine.current_pools[key] = pool
 
 
-@api("cudaMemPoolGetAttribute cuMemPoolGetAttribute")
+@api("cudaMemPoolGetAttribute cuMemPoolGetAttribute", needs=CONTEXT, unsafe=True)
 def attribute(call: Call, handle: int, which: int) -> int:
     pool = call.get(Pool, handle)
     known = pool.settings | {5: pool.reserved, _MOST_RESERVED: pool.most_reserved, 7: pool.used}
@@ -85,7 +88,7 @@ def attribute(call: Call, handle: int, which: int) -> int:
     return known[which]
 
 
-@api("cudaMemPoolSetAttribute cuMemPoolSetAttribute")
+@api("cudaMemPoolSetAttribute cuMemPoolSetAttribute", needs=CONTEXT, unsafe=True)
 def set_attribute(call: Call, handle: int, which: int, value: int) -> None:
     pool = call.get(Pool, handle)
     require(which in pool.settings or (which in (_MOST_RESERVED, _MOST_USED) and value == 0))
@@ -97,7 +100,7 @@ def set_attribute(call: Call, handle: int, which: int, value: int) -> None:
         pool.settings[which] = value
 
 
-@api("cudaMemPoolTrimTo cuMemPoolTrimTo")
+@api("cudaMemPoolTrimTo cuMemPoolTrimTo", needs=CONTEXT, unsafe=True)
 def trim(call: Call, handle: int, keep: int) -> None:
     call.get(Pool, handle).trim(keep)
 
@@ -108,6 +111,7 @@ def set_access(call: Call, handle: int, descriptions: list[Struct], count: int) 
     for description in descriptions[:count]:
         require(description.location.type == ON_DEVICE and description.flags in (0, READ, READ_WRITE))
         device = call.device(description.location.id)
+        require(description.flags != READ, NOT_SUPPORTED)
         require(device is not pool.device or description.flags == READ_WRITE, INVALID_DEVICE)
         pool.access[device.ordinal] = description.flags
 
@@ -116,6 +120,13 @@ def set_access(call: Call, handle: int, descriptions: list[Struct], count: int) 
 def access(call: Call, handle: int, location: Struct) -> int:
     pool, device = call.get(Pool, handle), located(call, location)
     return pool.access.get(device.ordinal, 0) if device else READ_WRITE * (pool.device is None)
+
+
+def _stream(call: Call, handle: int) -> Stream:
+    stream = call.stream_for_work(handle)
+    if not stream.capture:
+        call.forbid_during_capture()
+    return stream
 
 
 def graph_allocation(call: Call, device: Device, size: int) -> Allocate:
@@ -127,7 +138,7 @@ def graph_allocation(call: Call, device: Device, size: int) -> Allocate:
 
 @api("cudaMallocFromPoolAsync cuMemAllocFromPoolAsync")
 def allocate_from(call: Call, size: int, handle: int, stream_handle: int) -> int:
-    pool, stream, memory = call.get(Pool, handle), call.stream_for_work(stream_handle), call.machine.memory
+    pool, stream, memory = call.get(Pool, handle), _stream(call, stream_handle), call.machine.memory
     if not size:
         return 0
     device = pool.device or stream.context.device
@@ -153,10 +164,11 @@ def allocate(call: Call, size: int, stream: int) -> int:
 
 @api("cudaFreeAsync cuMemFreeAsync")
 def free(call: Call, address: int, stream_handle: int) -> None:
-    stream = call.stream_for_work(stream_handle)
+    stream = _stream(call, stream_handle)
     if not address:
         return
     block = allocation_at(call, address, (GRAPH,) if stream.capture else FREED_AS_DEVICE_MEMORY)
+    require(block.kind != MANAGED, NOT_SUPPORTED)
     block.freeing = not stream.capture
     call.submit(stream, Free(call.machine.memory, block))
     if block.pool:

@@ -29,29 +29,35 @@ def destroy(call: Call, handle: int) -> None:
 
 
 def outside_capture(call: Call, handle: int) -> Stream:
-    stream = call.stream_for_work(handle)
+    stream = call.stream(handle)
     if stream.capture:
         raise stream.capture.refuse(CAPTURE_UNSUPPORTED)
     return stream
 
 
+def with_real_work(call: Call, handle: int) -> Stream:
+    """A stream for what no graph could stand in for."""
+    outside_capture(call, handle)
+    return call.stream_for_work(handle)
+
+
 @api("cudaStreamSynchronize cuStreamSynchronize")
 def synchronize(call: Call, handle: int) -> None:
-    stream = outside_capture(call, handle)
+    stream = with_real_work(call, handle)
     call.forbid_during_capture()
     call.synchronize(stream.context, call.machine.scheduler.ahead_of(stream))
 
 
 @api("cudaStreamQuery cuStreamQuery")
 def query(call: Call, handle: int) -> None:
-    stream = outside_capture(call, handle)
+    stream = with_real_work(call, handle)
     call.forbid_during_capture()
     call.query(stream.context, call.machine.scheduler.ahead_of(stream))
 
 
 @api("cudaStreamGetFlags cuStreamGetFlags")
 def flags_of(call: Call, handle: int) -> int:
-    return call.stream(handle).flags
+    return outside_capture(call, handle).flags
 
 
 @api("cudaStreamGetPriority cuStreamGetPriority")
@@ -61,12 +67,12 @@ def priority_of(call: Call, handle: int) -> int:
 
 @api("cudaStreamGetId cuStreamGetId")
 def identity(call: Call, handle: int) -> int:
-    return call.stream(handle).serial
+    return outside_capture(call, handle).serial
 
 
 @api("cudaStreamGetDevice cuStreamGetDevice")
 def device_of(call: Call, handle: int) -> int:
-    return call.stream(handle).context.device.ordinal
+    return outside_capture(call, handle).context.device.ordinal
 
 
 @api("cuStreamGetCtx")
@@ -99,7 +105,7 @@ class Callback(HostFunction):
         self.stream = stream
 
     def run(self, context: Context) -> None:
-        self.host.call(self.function, self.stream, context.fault, self.data)
+        self.host.call(self.function, self.stream, context.device.fault, self.data)
 
     skip = run
 
@@ -107,7 +113,7 @@ class Callback(HostFunction):
 @api("cudaStreamAddCallback cuStreamAddCallback")
 def add_callback(call: Call, handle: int, function: int, data: int, flags: int) -> None:
     require(function and flags == 0)
-    call.submit(outside_capture(call, handle), Callback(call.machine.host, function, data, handle))
+    call.submit(with_real_work(call, handle), Callback(call.machine.host, function, data, handle))
 
 
 class WaitForValue(Work):

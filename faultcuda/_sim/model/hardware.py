@@ -64,6 +64,7 @@ _H200: dict[str, dict[int, int]] = {
     "virtualMemoryManagementSupported": {102: 1},
     "persistingL2CacheMaxSize": {108: 39_321_600},
     "accessPolicyMaxWindowSize": {109: 134_217_728},
+    "hostRegisterReadOnlySupported": {113: 1},
     "memoryPoolsSupported": {115: 1},
     "canUse64BitStreamMemOps": {122: 1},
     "canUseStreamWaitValueNor": {123: 1},

@@ -4,7 +4,7 @@ from itertools import count
 from typing import Any, ClassVar
 
 from faultcuda._sim.model.hardware import describe
-from faultcuda._sim.status import INVALID_CONTEXT, INVALID_HANDLE, OUT_OF_MEMORY, CudaError
+from faultcuda._sim.status import DEVICE_UNAVAILABLE, INVALID_CONTEXT, INVALID_HANDLE, OUT_OF_MEMORY, CudaError, require
 
 # One series for the whole process, so that no handle ever means two things.
 _handles = count(0x5100_0000_0000, 0x100)
@@ -31,17 +31,22 @@ class Device:
         self.properties, self.attributes = describe(capability, ordinal)
         self.primary = Context(self, 0)
         self.primary.active = False
+        # A fault outlasts every context: the process cannot use the device again.
+        self.fault = 0
+        self.sticky = 0  # the same, once a synchronizing call has noticed it
         self.retained = 0
         self.retained_by_runtime = False
 
     def primary_for_runtime(self) -> "Context":
         """The runtime holds one reference to the primary context, however often it asks."""
+        require(self.primary.active or not self.fault, DEVICE_UNAVAILABLE)
         self.retain()
         self.retained -= self.retained_by_runtime
         self.retained_by_runtime = True
         return self.primary
 
     def retain(self) -> "Context":
+        require(self.primary.active or not self.fault, self.fault)
         self.retained += 1
         self.primary.active = True
         return self.primary
@@ -63,10 +68,8 @@ class Context(Object):
         self.clear()
 
     def clear(self) -> None:
-        self.fault = 0  # what the device has hit
-        self.sticky = 0  # the same, once a synchronizing call has noticed it
         self.legacy_stream: Any = None
         self.peers: set[Context] = set()
         self.cache_config = 0
-        self.limits = {0: 1024, 1: 8_650_752, 2: 8 << 20, 4: 2048, 5: 64, 6: 0}  # by cudaLimit
+        self.limits = {0: 1024, 1: 8_650_752, 2: 8 << 20, 4: 2048, 5: 64, 6: 11_796_480}  # by cudaLimit
         self.heap_used = 0

@@ -217,12 +217,12 @@ class Scheduler:
 
     def _run(self, context: Context, task: Task) -> None:
         try:
-            if context.fault:
+            if context.device.fault:
                 task.work.skip(context)
             else:
                 task.work.run(context)
         except DeviceFault as fault:
-            context.fault = fault.status
+            context.device.fault = fault.status
             self.faults.append(fault.message)
             write(2, f"faultcuda: device fault: {fault.message}\n".encode())
         task.finished, task.after = perf_counter(), ()
@@ -241,7 +241,7 @@ class Scheduler:
 
     def _run_on_host(self, stream: Stream, task: Task) -> None:
         try:
-            (task.work.skip if stream.context.fault else task.work.run)(stream.context)
+            (task.work.skip if stream.context.device.fault else task.work.run)(stream.context)
         finally:
             with LOCK:
                 self._finish(stream)

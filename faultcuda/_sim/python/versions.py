@@ -39,6 +39,9 @@ def modelled_function(signature: Signature) -> Function | None:
     function = FUNCTIONS.get(name[: -len("_v2")] if stem in _SUFFIXED else name)
     if function is None:
         return None
+    if stem == "MemcpyBatchAsync" and signature.outputs:  # the index of the copy that failed
+        batch = function.implementation
+        return function._replace(implementation=lambda *arguments: batch(*arguments) or 2**64 - 1)
     today = function.implementation
     count, upgrade = _OLDER.get(stem, (-1, tuple))
     if len(signature.parameters) == count and signature.parameters[-1].name != "location":

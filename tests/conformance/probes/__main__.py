@@ -4,33 +4,36 @@ python tests/conformance/probes gpu tests/conformance/recording.json     # recor
 python tests/conformance/probes sim answers.json [PROBE ...]
 """
 
+import gc
 import json
 import os
 import signal
 import sys
 import traceback
 from importlib import import_module
+from multiprocessing import get_context
 from tempfile import TemporaryFile
 
 import harness
 
-TOPICS = "situations basics memory copies pools streams capture graphs kernels devices"
+TOPICS = "situations basics memory copies pools streams capture graphs kernels devices mistakes"
 SECONDS = 20
 
 
 def simulate():
-    import faultcuda._sim.ptx
-    from faultcuda._sim import remembering, stand_in
+    from faultcuda._sim import remembering, stand_in, start
 
     for module in harness.cu, harness.rt:
         for name, bare in list(vars(module).items()):
             if name.startswith("cu") and callable(bare) and not isinstance(bare, type):
                 setattr(module, name, stand_in(name, bare))
     harness.nvrtc.nvrtcGetCUBIN = remembering(harness.nvrtc.nvrtcGetCUBIN)
-    return faultcuda._sim
+    harness.IMAGES.update({architecture: harness.compile_for(architecture) for architecture in harness.IMAGES})
+    harness.ok(harness.launch(harness.kernel(), harness.zeros()))  # so that each fork finds the interpreter warm
+    start()
 
 
-def start(name):
+def fork(name):
     harness.log = TemporaryFile("w+", buffering=1)  # noqa: SIM115
     if pid := os.fork():
         return pid, harness.log
@@ -48,7 +51,7 @@ def observe(names, at_once):
     waiting, running, seen = list(names), {}, {}
     while waiting or running:
         if waiting and len(running) < at_once:
-            pid, log = start(waiting[0])
+            pid, log = fork(waiting[0])
             running[pid] = waiting.pop(0), log
             continue
         name, log = running.pop(os.wait()[0])
@@ -61,10 +64,13 @@ def observe(names, at_once):
 def main(device, path, *names):
     if device == "sim":
         simulate()
+    else:
+        with get_context("fork").Pool(1) as pool:  # NVRTC may start the driver, which does not survive a fork
+            images = pool.map(harness.compile_for, list(harness.IMAGES))
+        harness.IMAGES.update(zip(list(harness.IMAGES), images, strict=True))
     for topic in TOPICS.split():
-        import_module(f"probe_{topic}")
-    for architecture in "compute_75", "sm_75", "sm_90":
-        harness.image(architecture)  # once, before the forks
+        harness.calls_in(import_module(f"probe_{topic}").__file__)
+    gc.freeze()
     seen = observe(names or harness.PROBES, 1 if device == "sim" else 12)
     probes = (f' "{name}": [\n  ' + ",\n  ".join(map(json.dumps, rows)) + "\n ]" for name, rows in seen.items())
     with open(path, "w") as out:

@@ -2,11 +2,12 @@
 
 import ast
 import ctypes
-import inspect
 import json
+import sys
 import threading
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,7 @@ HUGE, MIB = 1 << 46, 1 << 20
 H2H, H2D, D2H, D2D, ANY = map(rt.cudaMemcpyKind, range(5))
 GLOBAL, THREAD_LOCAL, RELAXED = map(rt.cudaStreamCaptureMode, range(3))
 PROBES = {}
+IMAGES = dict.fromkeys(["compute_75", "sm_75", "sm_90"])  # compiled once, before the forks
 log = None
 _alive = []  # what CUDA holds the address of
 
@@ -54,14 +56,15 @@ def _plain(value):
 
 
 @cache
-def _calls(path):
+def calls_in(path):
     calls = (node for node in ast.walk(ast.parse(Path(path).read_text())) if isinstance(node, ast.Call))
     return {(call.end_lineno, call.end_col_offset): call for call in calls}
 
 
 def _label(case):
-    caller = inspect.getframeinfo(inspect.currentframe().f_back.f_back, 0)
-    call = _calls(caller.filename)[caller.positions.end_lineno, caller.positions.end_col_offset]
+    caller = sys._getframe(2)
+    _, line, _, column = next(islice(caller.f_code.co_positions(), caller.f_lasti // 2, None))
+    call = calls_in(caller.f_code.co_filename)[line, column]
     return ast.unparse(call.args[0]) + ("" if case is None else f" for {case}")
 
 
@@ -95,8 +98,11 @@ def struct(kind, /, **fields):
     return made
 
 
-@cache
 def image(architecture="compute_75"):
+    return IMAGES[architecture]
+
+
+def compile_for(architecture):
     """PTX for a compute_ architecture, machine code alone for an sm_ one."""
     program = ok(nvrtc.nvrtcCreateProgram(SOURCE, b"probe.cu", 0, [], []))
     ok(nvrtc.nvrtcCompileProgram(program, 1, [f"-arch={architecture}".encode()]))

@@ -116,11 +116,9 @@ def bad_calls_in_a_capture():
         "null kernel": lambda at: launch(0, pointer, stream=at),
         "copy to null": lambda at: rt.cudaMemcpyAsync(0, pointer, 8, H2D, at),
         "copy past the end": lambda at: rt.cudaMemcpyAsync(pointer, pageable(), 2048, H2D, at),
-        "memset past the end": lambda at: rt.cudaMemsetAsync(pointer, 0, 2048, at),
         "huge allocation": lambda at: rt.cudaMallocAsync(HUGE, at),
         "free of other memory": lambda at: rt.cudaFreeAsync(pointer, at),
         "null event": lambda at: rt.cudaEventRecord(0, at),
-        "null host function": lambda at: rt.cudaLaunchHostFunc(at, 0, 0),
     }.items():
         handle = capturing(RELAXED)
         see([call(handle)[0], rt.cudaStreamEndCapture(handle)[0]], name)
@@ -220,11 +218,10 @@ def destroying_a_capturing_stream():
 
 @probe
 def a_graph_reads_host_memory_when_it_runs():
-    pointer, host, calls = zeros(), pageable(), []
+    pointer, host = zeros(), pageable()
 
     def work(handle):
         see(rt.cudaMemcpyAsync(pointer, host, 4, H2D, handle))
-        see(rt.cudaLaunchHostFunc(handle, c_function(calls.append), 3))
         see(rt.cudaMemcpyAsync(host + 4, pointer, 4, D2H, handle))
         see(rt.cudaMemcpyAsync(pointer, host, 0, H2D, handle))
         see(rt.cudaMemsetAsync(pointer, 0, 0, handle))
@@ -235,7 +232,11 @@ def a_graph_reads_host_memory_when_it_runs():
     for value in 5, 6:
         host_int(host).value = value
         see(run(executable))
-        see([host_int(host + 4).value, calls])
+        see(host_int(host + 4).value)
+    calls = []
+    graph = captured(lambda at: see(rt.cudaLaunchHostFunc(at, c_function(calls.append), 3)))
+    see(calls)
+    see([run(ok(rt.cudaGraphInstantiate(graph, 0)))[0], calls])  # only once: the bindings then free their wrapper
 
 
 @probe

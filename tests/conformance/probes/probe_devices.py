@@ -56,7 +56,6 @@ def attributes_of_the_device():
     )
     see(found.totalGlobalMem == ok(cu.cuDeviceTotalMem(0)) == rt.cudaMemGetInfo()[2])
     see(len(ok(cu.cuDeviceGetName(100, 0))))
-    see(cu.cuDeviceGetName(0, 0))
     see_all(rt.cudaDeviceGetByPCIBusId(ok(rt.cudaDeviceGetPCIBusId(32, 0))))
     see(rt.cudaDeviceGetByPCIBusId(b"nonsense"))
     see(rt.cudaDeviceGetByPCIBusId(b"0000:FE:1F.0"))

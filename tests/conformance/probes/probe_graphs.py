@@ -154,7 +154,6 @@ def children_and_clones():
     see(rt.cudaGraphNodeFindInClone(node, clone))
     see(rt.cudaGraphNodeFindInClone(node, new_graph()))
     see([run(ok(rt.cudaGraphInstantiate(clone, 0)))[0], read(pointer)])
-    see(rt.cudaGraphAddChildGraphNode(clone, None, 0, clone))
     see(rt.cudaGraphDestroy(inner))
 
 

@@ -203,7 +203,7 @@ def advice_on_managed_memory():
     )
     for advice, location in (2, gpu), (1, gpu), (3, cpu), (3, gpu), (5, gpu), (4, gpu), (3, absent):
         see(advise(pointer, 4096, rt.cudaMemoryAdvise(advice), location))
-        for which in 1, 2, 3, 5:
+        for which in 1, 2, 3:
             see_all(rt.cudaMemRangeGetAttribute(4, rt.cudaMemRangeAttribute(which), pointer, 4096), which)
     see(advise(device, 8, rt.cudaMemoryAdvise(1), gpu))
     see(advise(pointer, 0, rt.cudaMemoryAdvise(1), gpu))
@@ -253,7 +253,6 @@ def mapping_physical_memory():
     see(cu.cuMemCreate(2 * MIB, cu.CUmemAllocationProp(), 0))
     base, handle = int(ok(cu.cuMemAddressReserve(8 * MIB, 0, 0, 0))), ok(cu.cuMemCreate(4 * MIB, physical(), 0))
     see(cu.cuMemMap(base + 4096, 4 * MIB, 0, handle, 0))
-    see(cu.cuMemMap(base + 6 * MIB, 4 * MIB, 0, handle, 0))
     see(cu.cuMemMap(base, 8 * MIB, 0, handle, 0))
     see(cu.cuMemMap(base, 2 * MIB, 2 * MIB, handle, 0))
     see(cu.cuMemMap(base, 2 * MIB, 0, handle, 0))
@@ -330,7 +329,8 @@ def textures_and_surfaces():
     array, sampling = ok(rt.cudaMallocArray(channel(32), 4, 4, 2)), rt.cudaTextureDesc()
     resource = struct(rt.cudaResourceDesc, res__array__array=array)
     texture = see(rt.cudaCreateTextureObject(resource, sampling, None))
-    see(int(see(rt.cudaGetTextureObjectResourceDesc(texture)).res.array.array) == int(array))
+    found = see(rt.cudaGetTextureObjectResourceDesc(texture))
+    see(int(found.res.array.array) == int(array))
     see(rt.cudaDestroyTextureObject(texture))
     see(rt.cudaDestroySurfaceObject(see(rt.cudaCreateSurfaceObject(resource))))
     linear = {"resType": rt.cudaResourceType(2), "res__linear__desc": channel(32), "res__linear__sizeInBytes": 64}

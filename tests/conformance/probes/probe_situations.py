@@ -5,6 +5,7 @@ from functools import partial
 from harness import (
     D2D,
     GLOBAL,
+    H2H,
     MIB,
     RELAXED,
     arguments,
@@ -132,6 +133,20 @@ def calls(at):
         "cudaFreeHost null": (0,),
         "cudaMallocArray": (channel(32), 4, 4, 0),
         "cudaMemPoolCreate": (pool_properties(),),
+        "cudaMemset nothing": (pointer, 0, 0),
+        "cudaMallocHost nothing": (0,),
+        "cudaMallocAsync nothing": (0, at),
+        "cudaMalloc": (8,),
+        "cudaMemcpy to null": (0, pointer, 8, D2D),
+        "cudaMemcpy on the host": (pageable(), pageable(), 8, H2H),
+        "cudaMemsetAsync": (pointer, 0, 8, at),
+        "cudaStreamQuery": (idle,),
+        "cudaStreamDestroy": (stream(),),
+        "cudaEventQuery": (marker,),
+        "cudaEventDestroy": (event(),),
+        "cudaGetDeviceCount": (),
+        "cudaDeviceGetAttribute": (1, 0),
+        "cudaFreeArray": (ok(rt.cudaMallocArray(channel(32), 4, 4, 0)),),
         "cudaMemcpy nothing": (pointer, pointer, 0, D2D),
     }
     ok(rt.cudaDeviceSynchronize())
@@ -184,5 +199,6 @@ def calls_without_a_context():
 @probe
 def calls_in_a_host_function():
     table, handle = calls(stream(1)), stream(1)
+    del table["cuArrayDestroy"]  # it hangs
     ok(rt.cudaLaunchHostFunc(handle, c_function(lambda _: [see(call(), name) for name, call in table.items()]), 0))
     see(rt.cudaStreamSynchronize(handle))

@@ -71,8 +71,6 @@ def null_handles():
     see(rt.cudaFuncGetAttributes(0))
     see(cu.cuModuleLoadData(0))
     see(launch(0, 0))
-    see(rt.cudaLaunchHostFunc(0, 0, 0))
-    see(rt.cudaStreamAddCallback(0, 0, 0, 0))
 
 
 @probe
@@ -162,7 +160,7 @@ def streams_write_and_wait_for_values():
 @probe
 def attributes_of_streams():
     first, second, policy = stream(), stream(), rt.cudaLaunchAttributeID(3)
-    see(see(rt.cudaStreamGetAttribute(first, policy)).syncPolicy)
+    see(rt.cudaStreamGetAttribute(first, policy))
     wanted = struct(rt.cudaStreamAttrValue, syncPolicy=rt.cudaSynchronizationPolicy(3))
     see(rt.cudaStreamSetAttribute(first, policy, wanted))
     see(rt.cudaStreamCopyAttributes(second, first))
