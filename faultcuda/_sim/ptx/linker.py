@@ -31,6 +31,10 @@ class Executable:
             self._routines[function] = Routine(function, self)
         return self._routines[function]
 
+    def decode_all(self) -> None:
+        for function in self._functions:
+            self.routine(function)
+
     @cached_property
     def bytes_per_thread(self) -> int:
         """About how much a thread's registers and stack take."""

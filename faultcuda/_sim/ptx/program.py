@@ -35,7 +35,7 @@ def parse(text: str) -> Module:
             check_opcodes(function)
     if len(text) < _DECODE_AT_ONCE_BELOW:
         for kernel in module.kernels.values():
-            _executable(kernel)
+            _executable(kernel).decode_all()
     return module
 
 

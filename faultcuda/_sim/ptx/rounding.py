@@ -54,7 +54,9 @@ def narrow(value: Array, kind: str, mode: str = "rn") -> Array:
         value = quantize(value, FORMATS[kind], mode)
     if kind == "bf16":
         return (bits(canonical(value.astype(F32))) >> 16).astype(U16)
-    return canonical(value.astype(F32 if kind == "tf32" else DTYPES[kind]))
+    if kind == "tf32":
+        return bits(canonical(value.astype(F32))) >> 13 << 13
+    return canonical(value.astype(DTYPES[kind]))
 
 
 def canonical(value: Array) -> Array:

@@ -13,7 +13,7 @@ from faultcuda._sim.ptx.registers import Registers
 from faultcuda._sim.ptx.spaces import Access
 from faultcuda._sim.ptx.values import S32, U8, U64, Array, bits, round_up, spread, uniform, unsigned
 
-_CONVERSION = rb"%([-+ #0]*)(\*|\d{0,4})(?:\.(\*|\d{0,4}))?(hh|h|ll|l|z|j|t|L)?([diouxXcspeEfFgGaA%])"
+_CONVERSION = rb"%([-+ #0]*)(\*|\d{0,4})(?:\.(\d{0,4}))?(hh|h|ll|l|z|j|t|L)?([diouxXcspeEfFgGaA%])"
 _INTEGER_BYTES = {b"hh": 1, b"h": 2, None: 4}
 _MAX_WIDTH = 9999
 _MAX_ASSERT_LINES = 1024
@@ -46,9 +46,7 @@ class _Thread:
         if letter == b"%":
             return letter
         width = _signed(self.argument(4), 4) if width == b"*" else int(width or 0)
-        if precision is not None:
-            precision = _signed(self.argument(4), 4) if precision == b"*" else int(precision or 0)
-            precision = min(precision, _MAX_WIDTH) if precision >= 0 else None
+        precision = None if precision is None else int(precision or 0)
         prefix, text, pads_with_zeros = self._convert(flags, precision, length, letter)
         if b"-" in flags or width < 0:
             return (prefix + text).ljust(min(abs(width), _MAX_WIDTH))

@@ -1,5 +1,8 @@
 """The instruction set. Each module adds its decoders to the table."""
 
+import re
+from functools import cache
+
 from faultcuda._sim.ptx.faults import InvalidPtx
 from faultcuda._sim.ptx.instructions import (  # noqa: F401
     asynchronous,
@@ -21,7 +24,9 @@ from faultcuda._sim.ptx.operands import Instruction, parts_of
 _REFUSED = """
     mma wmma wgmma tcgen05 ldmatrix stmatrix movmatrix tex tld4 txq suld sust sured suq istypep tensormap multimem
     mapa getctarank clusterlaunchcontrol setmaxnreg fabric clmad vmad vshl vshr vadd vsub vabsdiff vmin vmax vset
+    vset2 vset4
 """
+_NO_SUCH_TYPE = re.compile(r"[bsuf](?!(1|2|4|256|1024)$)\d+")
 
 
 def modelled_instructions() -> list[str]:
@@ -30,17 +35,19 @@ def modelled_instructions() -> list[str]:
 
 def check_opcodes(function: Function) -> None:
     for opcode in {statement.opcode for statement in function.body.statements}:
-        _check_name(parts_of(opcode)[0])
+        _check(opcode)
 
 
-def _check_name(name: str) -> None:
-    if name not in DECODERS and name not in _REFUSED.split():
-        raise InvalidPtx(f"there is no instruction {name}")
+@cache
+def _check(opcode: str) -> None:
+    name, _, modifiers = parts_of(opcode)
+    if (name not in DECODERS and name not in _REFUSED.split()) or any(map(_NO_SUCH_TYPE.fullmatch, modifiers)):
+        raise InvalidPtx(f"there is no instruction {opcode}")
 
 
 def decode(instruction: Instruction) -> None:
     """Give the instruction its operation or its ending. A modifier that nothing accounted for refuses it."""
-    _check_name(instruction.name)
+    _check(instruction.statement.opcode)
     by_type = DECODERS.get(instruction.name, {})
     decoder = by_type.get(instruction.type if instruction.types else "") or by_type.get("")
     if decoder:

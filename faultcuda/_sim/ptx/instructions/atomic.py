@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultcuda._sim.ptx.faults import INVALID_ADDRESS_SPACE, ThreadFault
 from faultcuda._sim.ptx.instructions.bitwise import LOGIC
 from faultcuda._sim.ptx.instructions.floating import Function, element_type, extreme, flushing, packed, rounded
 from faultcuda._sim.ptx.instructions.movement import drop_hints, space_of, vector_length, write_all
@@ -14,7 +13,7 @@ from faultcuda._sim.ptx.instructions.table import models
 from faultcuda._sim.ptx.operands import Instruction
 from faultcuda._sim.ptx.registers import Registers
 from faultcuda._sim.ptx.rounding import FORMATS, canonical
-from faultcuda._sim.ptx.spaces import WINDOWS, Access
+from faultcuda._sim.ptx.spaces import Access
 from faultcuda._sim.ptx.values import DTYPES, FLOATS, INTEGERS, WARP, Array, pick, spread
 
 
@@ -137,8 +136,6 @@ def _atomic(i: Instruction) -> None:
 
     def operation(r: Registers) -> None:
         addresses = address(r)
-        if space == "generic" and np.count_nonzero(local := addresses >> 32 == WINDOWS["local"] >> 32):
-            raise ThreadFault(INVALID_ADDRESS_SPACE, "an atomic on local memory", r.lanes.item(local.argmax()))
         if count > 1:
             whole.locate(r.batch, r.lanes, addresses)
         operands = [[source[k](r) for source in readers] for k in range(count)]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from faultcuda._errors import Unmodelled
-from faultcuda._sim.ptx.faults import ILLEGAL_ADDRESS, INVALID_PC, LAUNCH_FAILED, InvalidPtx, ThreadFault
+from faultcuda._sim.ptx.faults import ILLEGAL_ADDRESS, LAUNCH_FAILED, InvalidPtx, ThreadFault
 from faultcuda._sim.ptx.flow import Ending, Segment, go_on
 from faultcuda._sim.ptx.instructions.movement import write_all
 from faultcuda._sim.ptx.instructions.table import models
@@ -43,7 +43,7 @@ def _indexed_branch(i: Instruction) -> None:
     def ending(group: Group, segment: Segment) -> None:
         for value, part in group.divide(index(group.registers)):
             if value >= len(segment.successors):
-                raise ThreadFault(INVALID_PC, f"the branch table has no entry {value}", part.lanes.item(0))
+                raise ThreadFault(ILLEGAL_ADDRESS, f"the branch table has no entry {value}", part.lanes.item(0))
             part.scatter([(segment.successors[value], part.lanes)])
 
     i.ending = ending
@@ -170,7 +170,7 @@ def _call(i: Instruction) -> None:
             for value, part in group.divide(address(group.registers)):
                 function = functions.get((value - WINDOWS["code"]) // 16)
                 if not function or not fits(function):
-                    raise ThreadFault(INVALID_PC, f"{value:#x} is no function of that type", part.lanes.item(0))
+                    raise ThreadFault(ILLEGAL_ADDRESS, f"{value:#x} is no function of that type", part.lanes.item(0))
                 part.scatter([(enter(function, part, segment), part.lanes)])
 
         i.ending = indirect

@@ -9,6 +9,7 @@ from faultcuda._sim.ptx.rounding import (
     FORMATS,
     MODES,
     TO_INTEGER,
+    canonical,
     flush,
     narrow,
     quantize,
@@ -17,7 +18,7 @@ from faultcuda._sim.ptx.rounding import (
     two_sum,
     widen,
 )
-from faultcuda._sim.ptx.values import DTYPES, F64, U8, U32, Array, bits, join, split, uniform
+from faultcuda._sim.ptx.values import DTYPES, F32, F64, U8, U16, U32, Array, bits, join, split, uniform
 
 _TO_WHOLE = tuple(f"{mode}i" for mode in MODES)
 _EIGHT_BIT = ("e4m3", "e5m2")
@@ -76,7 +77,7 @@ def _from_float(i: Instruction, to: str, of: str) -> Function:
     def read(a: Array) -> Array:
         if of in _EIGHT_BIT:
             return _eight_bit_values(of)[a]
-        wide = widen(flush(a, of) if flushes and of == "f32" else a, of)
+        wide = widen(canonical(flush(a, of)) if flushes and of == "f32" else a, of)
         return whole(wide) if whole else wide
 
     if to not in FORMATS:
@@ -84,15 +85,27 @@ def _from_float(i: Instruction, to: str, of: str) -> Function:
         return lambda a: _saturating_integer(read(a), to, of)
     mode, largest = i.choice(*MODES, "rna", default="rn"), FORMATS[to].largest if i.has("satfinite") else None
     rectifies = i.has("relu")
+    keeps_nans = "f64" in (to, of) or mode == "rna" or (to, of) == ("f32", "bf16")
 
     def convert(a: Array) -> Array:
         wide = read(a) if largest is None else read(a).clip(-largest, largest)
         wide = np.maximum(wide, 0.0) + 0.0 if rectifies else wide
         if to in _EIGHT_BIT:
             return _to_eight_bit(wide, to)
-        return flush(narrow(wide, to, mode), to) if flushes and to == "f32" else narrow(wide, to, mode)
+        result = flush(narrow(wide, to, mode), to) if flushes and to == "f32" else narrow(wide, to, mode)
+        if keeps_nans and np.count_nonzero(undefined := np.isnan(wide)):
+            return np.where(undefined, _same_nan(a, wide, to, of), bits(result)).view(DTYPES[to])
+        return result
 
     return convert if to in _EIGHT_BIT else clamping(i, convert, to)
+
+
+def _same_nan(given: Array, wide: Array, to: str, of: str) -> Array:
+    """The bits of a NaN that keeps its sign and as much of its payload as fits."""
+    if "f64" not in (to, of):
+        return given.astype(U32) << 16 if of == "bf16" else bits(given) >> 13 << 13
+    quiet = (bits(wide) | uniform(1 << 51)).view(F64)
+    return (bits(quiet.astype(F32)) >> 16).astype(U16) if to == "bf16" else bits(quiet.astype(DTYPES[to]))
 
 
 def _saturating_integer(whole: Array, to: str, of: str) -> Array:

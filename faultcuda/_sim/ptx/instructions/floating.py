@@ -17,6 +17,7 @@ from faultcuda._sim.ptx.rounding import (
     fma64,
     narrow,
     narrow_sum,
+    quantize,
     sqrt64,
     widen,
 )
@@ -121,7 +122,24 @@ def _arithmetic(i: Instruction) -> None:
         function = _on_upper_word(function)
     elif mode == "approx" and name == "div":
         function = _fast_divide
+    elif mode in MODES and "ftz" in i.modifiers and name in ("mul", "div", "fma") and i.type != "f64":
+        function = _flushing_near_misses(function, _BEFORE_NARROWING[name], element_type(i.type), mode)
     _finish(i, function, {"fma": 3, "rcp": 1, "sqrt": 1}.get(name, 2))
+
+
+def _flushing_near_misses(function: Function, exact: Function, kind: str, mode: str) -> Function:
+    """A result that became the smallest normal number only because subnormals are coarse still counts as one."""
+    smallest = FORMATS[kind].smallest_normal
+
+    def flushed(*operands: Array) -> Array:
+        result = function(*operands)
+        wide = widen(result, kind)
+        if not np.count_nonzero(np.abs(wide) == smallest):
+            return result
+        doubled = quantize(2 * exact(*(widen(each, kind) for each in operands), mode=mode), FORMATS[kind], mode)
+        return narrow(np.where(np.abs(doubled) < 2 * smallest, wide * 0, wide), kind)
+
+    return flushed
 
 
 def _fast_divide(a: Array, b: Array) -> Array:
@@ -152,7 +170,9 @@ def _approximation(i: Instruction) -> None:
 @models("abs neg", FLOATS)
 def _sign(i: Instruction) -> None:
     function, kind = np.abs if i.name == "abs" else np.negative, element_type(i.type)
-    if kind == "f32":
+    if kind == "f64":  # a NaN keeps its sign
+        _finish(i, lambda a: np.where(np.isnan(a), a + 0.0, function(a)), 1)
+    elif kind == "f32":
         _finish(i, lambda a: canonical(function(a)), 1)
     else:
         _finish(i, lambda a: narrow(function(widen(a, kind)), kind), 1)

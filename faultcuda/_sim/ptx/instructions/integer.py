@@ -89,19 +89,16 @@ def _with_carry(i: Instruction) -> None:
     subtracts = i.name.startswith("sub")
     target, *sources = i.expect(4 if product else 3)
     readers, write = [i.reader(source, i.type) for source in sources], i.writer(target, i.type)
-    flag, none = i.symbols.carry, uniform(0, DTYPES["pred"])
+    flag, initial = i.symbols.carry, uniform(subtracts, DTYPES["pred"])
     flag.outlives_segment = True
 
     def operation(r: Registers) -> None:
         *first, b = (read(r) for read in readers)
         a, b = bits(product(*first) if product else first[0]), bits(b)
-        carry = r[flag] if takes_carry else none
-        partial_result = a - b if subtracts else a + b
-        result = partial_result - carry if subtracts else partial_result + carry
+        partial_sum = a + (~b if subtracts else b)  # so the flag is set by no borrow, which 128-bit division relies on
+        result = partial_sum + (r[flag] if takes_carry else initial)
         if gives_carry:
-            r[flag] = (
-                (a < b) | (result > partial_result) if subtracts else (partial_result < a) | (result < partial_result)
-            )
+            r[flag] = (partial_sum < a) | (result < partial_sum)
         write(r, result)
 
     i.operation = operation
