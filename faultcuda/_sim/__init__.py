@@ -58,7 +58,7 @@ def _before_fork() -> None:
 
 def _in_child() -> None:
     Machine.current.host.forked(_forking[0])
-    Machine.current.scheduler.forked()
+    Machine.current.scheduler.abandon_host_functions()
     LOCK.__exit__()
 
 

@@ -5,7 +5,7 @@
 
 from ctypes import CFUNCTYPE, PyDLL, addressof, c_char, c_int, c_long, c_size_t, c_ssize_t, c_void_p, get_errno, memmove
 from errno import EFAULT
-from mmap import MADV_DONTNEED, MAP_ANONYMOUS, MAP_PRIVATE, PAGESIZE, PROT_READ, PROT_WRITE
+from mmap import MADV_DONTNEED, MADV_NORMAL, MAP_ANONYMOUS, MAP_PRIVATE, PAGESIZE, PROT_READ, PROT_WRITE
 from os import getpid, listdir
 from struct import pack
 from threading import get_native_id
@@ -97,11 +97,13 @@ class Host:
     def release(self, address: int, size: int) -> None:
         _madvise(address, size, MADV_DONTNEED)
 
-    def share(self, address: int, size: int) -> memoryview:
+    def share(self, address: int, size: int, writable: bool) -> memoryview:
         """The bytes of memory that the caller registers, all of which must be mapped."""
-        for page in range(address, address + size, PAGESIZE):
-            self.read(page, 1)
-        self.read(address + size - 1, 1)
+        require(_madvise(address - address % PAGESIZE, size + address % PAGESIZE, MADV_NORMAL) == 0)
+        for end in address, address + size - 1:
+            byte = self.read(end, 1)
+            if writable:
+                self.write(end, memoryview(byte))
         return self.view(address, size)
 
     def view(self, address: int, size: int) -> memoryview:

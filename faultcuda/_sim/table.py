@@ -41,7 +41,8 @@ HEALTH = 3  # and no sticky error
 _PER_THREAD_STREAM = 2
 # CUDA allows a host function no call at all, but the driver refuses only those that look up the thread's context.
 _IN_HOST_FUNCTION = re.compile(
-    r"cu((Stream|Event)(?!Create)|LaunchHostFunc|Memset.*Async|Graph(Add|Launch|Upload))|cudaGetDeviceProperties"
+    r"cu((Stream|Event)(?!Create)|LaunchHostFunc|Memset.*Async|Graph(Add|Launch|Upload))"
+    r"|cuda(GetDeviceCount|GetDeviceProperties|EventQuery)"
 ).match
 
 

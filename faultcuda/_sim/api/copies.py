@@ -5,7 +5,7 @@ from typing import Any
 
 from faultcuda._sim.api.streams import with_real_work
 from faultcuda._sim.model.arrays import Array
-from faultcuda._sim.model.memory import MAPPED, READ, READ_WRITE
+from faultcuda._sim.model.memory import READ, READ_WRITE
 from faultcuda._sim.model.objects import Context
 from faultcuda._sim.model.transfers import Copy, Extent, Fill, Place
 from faultcuda._sim.status import INVALID_DIRECTION, INVALID_PITCH, INVALID_VALUE, CudaError, require
@@ -17,9 +17,7 @@ _HOST, _DEVICE, _ARRAY, _UNIFIED = 1, 2, 3, 4  # CUmemorytype
 
 def _checked(call: Call, place: Place, extent: Extent, on_device: bool, access: int) -> Place:
     address, span = place.address, place.span(extent)
-    if blocks := call.machine.memory.cover(address, span):
-        if blocks[0].kind == MAPPED:
-            require(all(max((block.access or {}).values(), default=0) >= access for block in blocks))
+    if call.machine.memory.allows(address, span, access):
         return place
     require(address and not on_device and not place.on_device and span <= getattr(address, "size", span))
     require(not call.machine.memory.find(address))
@@ -133,12 +131,12 @@ def describe(call: Call, work: Copy) -> dict[str, Any]:
 
 
 def fill(call: Call, target: Place, value: int, element: int, extent: Extent) -> Fill | None:
-    """The extent's width is in bytes."""
+    """The extent's width is in bytes. Whether it fits is left open, since a capture does not ask."""
     if 0 in extent:
         return None
     require(extent[1] * extent[2] == 1 or (extent[0] <= target.pitch and target.pitch % element == 0))
     pattern = (value % (1 << 8 * element)).to_bytes(element, "little")
-    return Fill(call.machine.memory, _checked(call, target, extent, True, READ_WRITE), pattern, extent)
+    return Fill(call.machine.memory, target, pattern, extent)
 
 
 def _fill_1d(element: int) -> Callable[..., Fill | None]:
@@ -166,6 +164,7 @@ def _submit(call: Call, handle: int, work: Copy | Fill | None, asynchronous: boo
     if stream.capture:
         call.submit(stream, work)
         return
+    require(not isinstance(work, Fill) or work.fits)
     scheduler = call.machine.scheduler
     ahead = scheduler.ahead_of(stream) if scheduler.busy else ()
     on_device = work.target.on_device and (isinstance(work, Fill) or work.source.on_device)

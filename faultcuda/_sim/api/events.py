@@ -18,6 +18,10 @@ _NO_TIMING, _INTERPROCESS = 2, 4
 _EXTERNAL = 1  # in a capture: make a node, and not an edge
 
 
+def _event(call: Call, handle: int) -> Event:
+    return call.get(Event, handle, CONTEXT_IS_DESTROYED if handle else INVALID_HANDLE)
+
+
 @api("cudaEventCreate cudaEventCreateWithFlags cuEventCreate")
 def create(call: Call, flags: int = 0) -> int:
     context = call.context
@@ -27,12 +31,12 @@ def create(call: Call, flags: int = 0) -> int:
 
 @api("cudaEventDestroy cuEventDestroy")
 def destroy(call: Call, handle: int) -> None:
-    call.machine.remove(call.get(Event, handle, handle and CONTEXT_IS_DESTROYED))
+    call.machine.remove(_event(call, handle))
 
 
 @api("cudaEventRecord cudaEventRecordWithFlags cuEventRecord cuEventRecordWithFlags")
 def record(call: Call, handle: int, stream_handle: int, flags: int = 0) -> None:
-    event, stream = call.get(Event, handle), call.stream_for_work(stream_handle)
+    event, stream = _event(call, handle), call.stream_for_work(stream_handle)
     require(flags <= _EXTERNAL)
     require(event.context is stream.context, INVALID_HANDLE)
     require(stream.capture or not flags, ILLEGAL_STATE)
@@ -44,7 +48,7 @@ def record(call: Call, handle: int, stream_handle: int, flags: int = 0) -> None:
 
 @api("cudaStreamWaitEvent cuStreamWaitEvent")
 def wait(call: Call, stream_handle: int, handle: int, flags: int) -> None:
-    event, stream = call.get(Event, handle), call.stream_for_work(stream_handle)
+    event, stream = _event(call, handle), call.stream_for_work(stream_handle)
     require(flags <= _EXTERNAL)
     require(stream.capture or not flags, ILLEGAL_STATE)
     if flags or not (event.capture or stream.capture):
@@ -75,7 +79,7 @@ def _tasks(event: Event) -> list[Task]:
 
 @api("cudaEventSynchronize cuEventSynchronize")
 def synchronize(call: Call, handle: int) -> None:
-    event = call.get(Event, handle)
+    event = _event(call, handle)
     tasks = _tasks(event)
     call.forbid_during_capture()
     call.synchronize(event.context, tasks)
@@ -83,7 +87,7 @@ def synchronize(call: Call, handle: int) -> None:
 
 @api("cudaEventQuery cuEventQuery")
 def query(call: Call, handle: int) -> None:
-    event = call.get(Event, handle)
+    event = _event(call, handle)
     tasks = _tasks(event)
     call.forbid_during_capture()
     call.query(event.context, tasks)
@@ -92,7 +96,7 @@ def query(call: Call, handle: int) -> None:
 @api("cudaEventElapsedTime cuEventElapsedTime")
 def elapsed(call: Call, first: int, second: int) -> float:
     """The time is the host's."""
-    start, end = call.get(Event, first), call.get(Event, second)
+    start, end = _event(call, first), _event(call, second)
     require(not any(each.capture and not each.capture.ended for each in (start, end)), CAPTURED_EVENT)
     tasks = _tasks(start) + _tasks(end)
     require(len(tasks) == 2 and not (start.flags | end.flags) & _NO_TIMING, INVALID_HANDLE)

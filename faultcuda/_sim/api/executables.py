@@ -16,7 +16,7 @@ _TOPOLOGY_CHANGED, _TYPE_CHANGED, _PARAMETERS_CHANGED = 2, 3, 5  # cudaGraphExec
 
 def _instantiate(call: Call, handle: int, flags: int) -> int:
     graph, machine = call.get(Graph, handle), call.machine
-    require(flags <= 15)
+    require(flags <= 15 and all(node.work.fits for node in graph.nodes if isinstance(node.work, Fill)))
     if graph.has_memory_nodes and graph.executable:
         require(graph.executable.handle not in machine.objects, NOT_SUPPORTED)
     executable = graph.executable = machine.add(Executable(call.context, graph, flags))

@@ -40,6 +40,13 @@ def _function(call: Call, handle: int) -> Function:
     return function_in(call, handle)
 
 
+def _native(call: Call, handle: int) -> Function:
+    """Some calls take only the runtime's kernels, or only the driver's functions."""
+    function = _function(call, handle)
+    call.get(Kernel if call.runtime else Function, handle)
+    return function
+
+
 def _on_device(call: Call, handle: int, ordinal: int) -> Function:
     """A kernel's attributes are kept by its function in the device's primary context."""
     call.get(Kernel, handle)
@@ -70,14 +77,13 @@ def kernel_attribute(call: Call, which: int, handle: int, ordinal: int) -> int:
 
 @api("cudaFuncGetAttributes")
 def all_attributes(call: Call, handle: int) -> dict[str, int]:
-    function = _function(call, handle)
-    call.get(Kernel, handle)
+    function = _native(call, handle)
     return {_FIELDS[which]: value for which, value in attributes_of(function).items()}
 
 
 @api("cudaFuncSetAttribute cuFuncSetAttribute")
 def set_attribute(call: Call, handle: int, which: int, value: int) -> None:
-    _set_attribute(_function(call, handle) if call.runtime else call.get(Function, handle), which, value)
+    _set_attribute(_native(call, handle), which, value)
 
 
 @api("cuKernelSetAttribute", needs=DRIVER)
@@ -90,9 +96,14 @@ def set_attribute_for_device(call: Call, handle: int, which: int, value: int, or
     set_kernel_attribute(call, which, value, handle, ordinal)
 
 
-@api("cudaFuncSetCacheConfig cuFuncSetCacheConfig cuKernelSetCacheConfig")
-def set_cache_config(call: Call, handle: int, config: int, ordinal: int = 0) -> None:
-    require(_function(call, handle) and 0 <= config <= 3)
+@api("cudaFuncSetCacheConfig cuFuncSetCacheConfig")
+def set_cache_config(call: Call, handle: int, config: int) -> None:
+    require(_native(call, handle) and 0 <= config <= 3)
+
+
+@api("cuKernelSetCacheConfig", needs=DRIVER)
+def set_kernel_cache_config(call: Call, handle: int, config: int, ordinal: int) -> None:
+    require(_on_device(call, handle, ordinal) and 0 <= config <= 3)
 
 
 @api("cuFuncGetName")

@@ -43,6 +43,7 @@ def _processor(call: Call, location: Struct) -> int:
 def advise(call: Call, address: int, size: int, advice: int, location: Struct) -> None:
     known = _advice(call, address, size)
     require(1 <= advice <= 6)
+    require(advice in (1, 2, 4) or location.type != ON_DEVICE or 0 <= location.id < len(call.machine.devices))
     if advice <= 2:
         known[_READ_MOSTLY] = int(advice == 1)
     elif advice <= 4:

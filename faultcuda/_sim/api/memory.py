@@ -4,7 +4,19 @@ from os import sysconf
 from typing import Any
 
 from faultcuda._sim.model.graphs import Free
-from faultcuda._sim.model.memory import DEVICE, GRAPH, MANAGED, MAPPED, PINNED, POOLED, REGISTERED, Block, round_up
+from faultcuda._sim.model.memory import (
+    DEVICE,
+    GRAPH,
+    MANAGED,
+    MAPPED,
+    PINNED,
+    POOLED,
+    READ,
+    REGISTERED,
+    Block,
+    round_up,
+)
+from faultcuda._sim.model.objects import Context
 from faultcuda._sim.status import (
     ALREADY_REGISTERED,
     INVALID_VALUE,
@@ -18,17 +30,22 @@ from faultcuda._sim.table import CONTEXT, Call, Struct, api
 HOST_MEMORY = sysconf("SC_PHYS_PAGES") * sysconf("SC_PAGE_SIZE")
 FREED_AS_DEVICE_MEMORY = (DEVICE, MANAGED, POOLED, GRAPH)
 _PITCH = 512
-_PORTABLE, _DEVICE_MAP = 1, 2
+_PORTABLE, _DEVICE_MAP, _READ_ONLY = 1, 2, 8
+
+
+def _ready_to_allocate(call: Call) -> Context:
+    """The table cannot ask for this, since the runtime answers a request for no bytes whatever the driver's state."""
+    call.require_health()
+    if call.machine.captures:
+        call.forbid_during_capture()
+    return call.context
 
 
 @api("cudaMalloc cuMemAlloc", needs=CONTEXT)
 def allocate(call: Call, size: int) -> int:
     if call.runtime and not size:
-        return 0  # without asking the driver, so whatever its state
-    call.require_health()
-    if call.machine.captures:
-        call.forbid_during_capture()
-    context = call.context
+        return 0
+    context = _ready_to_allocate(call)
     require(size)
     return call.machine.memory.on_device(DEVICE, size, context.device, context).base
 
@@ -78,13 +95,13 @@ def information(call: Call) -> tuple[int, int]:
     return device.free, device.total
 
 
-@api("cudaMallocHost cudaHostAlloc cuMemAllocHost cuMemHostAlloc", unsafe=True)
+@api("cudaMallocHost cudaHostAlloc cuMemAllocHost cuMemHostAlloc", needs=CONTEXT)
 def allocate_pinned(call: Call, size: int, flags: int = 0) -> int:
-    context = call.context
-    require(flags <= 7)
-    require(size <= HOST_MEMORY, OUT_OF_MEMORY)
     if not size:
         return 0
+    context = _ready_to_allocate(call)
+    require(flags <= 7)
+    require(size <= HOST_MEMORY, OUT_OF_MEMORY)
     block = call.machine.memory.on_host(PINNED, size, context.device, context)
     block.flags = flags & ~_PORTABLE
     return block.base
@@ -103,10 +120,12 @@ def register(call: Call, address: int, size: int, flags: int) -> None:
     if memory.overlaps(address, size):
         known = memory.find(address)
         raise CudaError(ALREADY_REGISTERED if known is None or known.kind == REGISTERED else INVALID_VALUE)
-    view = memory.host.share(address, size)
+    view = memory.host.share(address, size, writable=not flags & _READ_ONLY)
     block = memory.add(Block(REGISTERED, int(address), size, context.device, context))
     block.on_host, block.flags = True, flags
     block.use(view)
+    if flags & _READ_ONLY:
+        block.access = dict.fromkeys(range(len(call.machine.devices)), READ)
 
 
 @api("cudaHostUnregister cuMemHostUnregister", unsafe=True)

@@ -45,7 +45,9 @@ def _kernel_fields(call: Call, work: Launch) -> dict[str, Any]:
 def _memset(call: Call, given: Struct, context: int = 0) -> Fill | None:
     require(given and given.elementSize in (1, 2, 4))
     extent = (given.width * given.elementSize, given.height, 1)
-    return fill(call, Place(given.dst, given.pitch), given.value, given.elementSize, extent)
+    work = fill(call, Place(given.dst, given.pitch), given.value, given.elementSize, extent)
+    require(work and work.fits)
+    return work
 
 
 def _memset_fields(call: Call, work: Fill) -> dict[str, int]:

@@ -43,7 +43,7 @@ def granularity(call: Call, properties: Struct, option: int) -> int:
 def reserve(call: Call, size: int, alignment: int, wanted: int, flags: int) -> int:
     require(size and _whole_pages(size, wanted) and alignment & (alignment - 1) == 0 and flags == 0)
     memory = call.machine.memory
-    base = wanted if memory.follows_the_newest(wanted) else memory.addresses(size, alignment)
+    base = wanted if memory.extends_the_newest(wanted, size) else memory.addresses(size, alignment)
     memory.reserve(base, size)
     return base
 
@@ -87,13 +87,18 @@ def properties_of(call: Call, handle: int) -> dict[str, Any]:
     return {"type": 1, "requestedHandleTypes": physical.handle_types, "location": location}
 
 
+def _is_vacant(call: Call, base: int, size: int) -> bool:
+    memory = call.machine.memory
+    reserved = any(start <= base and base + size <= start + length for start, length in memory.reservations.items())
+    return reserved and not memory.overlaps(base, size)
+
+
 @api("cuMemMap", needs=DRIVER)
 def map_memory(call: Call, base: int, size: int, offset: int, handle: int, flags: int) -> None:
     memory, physical = call.machine.memory, call.get(Physical, handle)
     require(size and _whole_pages(base, size) and flags == 0)
     require(offset == 0 and size == len(physical.bytes), NOT_SUPPORTED)
-    require(any(start <= base and base + size <= start + length for start, length in memory.reservations.items()))
-    require(not memory.overlaps(base, size))
+    require(_is_vacant(call, base, size))
     block = memory.add(Block(MAPPED, base, size, physical.device, None))
     block.physical, block.access = physical, {}
     block.use(physical.bytes)
@@ -114,7 +119,7 @@ def _whole_mappings(call: Call, base: int, size: int) -> list[Block]:
 
 @api("cuMemUnmap", needs=DRIVER)
 def unmap(call: Call, base: int, size: int) -> None:
-    for block in _whole_mappings(call, base, size):
+    for block in [] if size and _is_vacant(call, base, size) else _whole_mappings(call, base, size):
         call.machine.memory.remove(block)
         block.physical.mappings -= 1
         block.physical.drop_if_unused(call)

@@ -4,8 +4,9 @@ The cycle collector is paused with it. A real CUDA call never runs a destructor 
 could free what the running kernel uses, or wait for a lock of the user's while this one is held.
 """
 
+from _thread import LockType, RLock, allocate_lock
 from gc import disable, enable, isenabled
-from threading import Condition, RLock
+from sys import is_finalizing
 
 _POLL_SECONDS = 0.01  # a stream may wait for a value that the host writes without telling anyone
 
@@ -13,11 +14,14 @@ _POLL_SECONDS = 0.01  # a stream may wait for a value that the host writes witho
 class Lock:
     def __init__(self) -> None:
         self._mutex = RLock()
-        self._changed = Condition(self._mutex)
-        self._was_collecting: list[bool] = []
+        self._was_collecting: list[bool] = []  # for each time that the holder has entered
+        self._sleepers: list[LockType] = []
 
     def __enter__(self) -> None:
-        self._mutex.acquire()
+        if not self._mutex.acquire(not is_finalizing()):
+            self._mutex = RLock()  # its holder is a daemon thread, which Python has stopped for good
+            self._mutex.acquire()
+            self._was_collecting = []
         self._was_collecting.append(isenabled())
         disable()
 
@@ -28,18 +32,21 @@ class Lock:
 
     def wait(self) -> None:
         """Let other threads in until one of them calls `notify`, or a moment has passed."""
-        mine, self._was_collecting = self._was_collecting, []
-        if mine[0]:
-            enable()
+        alarm, depth = allocate_lock(), len(self._was_collecting)
+        alarm.acquire()
+        self._sleepers.append(alarm)
+        for _ in range(depth):
+            self.__exit__()
         try:
-            self._changed.wait(_POLL_SECONDS)
+            alarm.acquire(timeout=_POLL_SECONDS)
         finally:
-            mine[0] = isenabled()
-            disable()
-            self._was_collecting = mine
+            for _ in range(depth):
+                self.__enter__()
+            self._sleepers = [each for each in self._sleepers if each is not alarm]
 
     def notify(self) -> None:
-        self._changed.notify_all()
+        while self._sleepers:
+            self._sleepers.pop().release()
 
 
 LOCK = Lock()

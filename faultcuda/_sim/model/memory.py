@@ -113,6 +113,7 @@ class Block:
 
 class AddressSpace:
     _next = DEVICE_ADDRESSES.start  # of the class, so that a new simulator does not repeat an old one's addresses
+    _wrapped = False
 
     def __init__(self, host: Host) -> None:
         self.host = host
@@ -125,14 +126,16 @@ class AddressSpace:
         """A range of device addresses. None is used twice until all 32 TiB have been."""
         alignment = max(alignment, LARGE_PAGE) if size >= LARGE_PAGE else alignment
         base = round_up(AddressSpace._next, alignment)
-        if base + size > DEVICE_ADDRESSES.stop or (self._bases and self._in_use(base, size)):
+        if base + size > DEVICE_ADDRESSES.stop or (self._wrapped and self._in_use(base, size)):
+            AddressSpace._wrapped = True
             base = self._first_gap(size, alignment)
         AddressSpace._next = base + size + _GAP
         return base
 
-    def follows_the_newest(self, address: int) -> bool:
-        """Whether the newest range ends just here, so that it can be extended."""
-        return address + _GAP == AddressSpace._next
+    def extends_the_newest(self, base: int, size: int) -> bool:
+        return (
+            base + _GAP == AddressSpace._next and base + size <= DEVICE_ADDRESSES.stop and not self._in_use(base, size)
+        )
 
     def reserve(self, base: int, size: int) -> None:
         self.reservations[base] = size
@@ -211,6 +214,14 @@ class AddressSpace:
             if block.kind != MAPPED:
                 break
         return []
+
+    def allows(self, address: int, size: int, access: int) -> bool:
+        """Whether all of a range is memory that a copy may use so."""
+        blocks = self.cover(address, size)
+        for block in blocks:
+            if block.access is not None and max(block.access.values(), default=0) < access:
+                return False
+        return bool(blocks)
 
     def explain(self, address: int) -> str:
         """Where a bad address lies, in words."""

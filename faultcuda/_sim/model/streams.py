@@ -7,7 +7,9 @@ function or a wait for a value can be. A host function gets a thread, which then
 from _thread import start_new_thread
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from os import write
+from sys import is_finalizing
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -157,6 +159,8 @@ class Scheduler:
         return task
 
     def wait(self, tasks: Sequence[Task]) -> None:
+        if self.busy and is_finalizing():
+            self.abandon_host_functions()
         while not self.done(tasks):
             LOCK.wait()
 
@@ -178,8 +182,8 @@ class Scheduler:
                     self._start(stream, stream.tasks[0])
                     moved = True
 
-    def forked(self) -> None:
-        """The threads of running host functions are gone, so nothing should wait for them."""
+    def abandon_host_functions(self) -> None:
+        """After a fork, or at the interpreter's end, the threads of those that are running are gone."""
         for stream in list(self.busy):
             if stream.tasks[0].started:
                 self._finish(stream)
@@ -207,10 +211,11 @@ class Scheduler:
             finally:
                 thread.in_host_function = False
 
-        try:
-            start_new_thread(body, ())
-        except RuntimeError:  # the interpreter is shutting down
-            body()
+        if not is_finalizing():
+            with suppress(RuntimeError):  # newer Pythons refuse threads earlier in their exit
+                start_new_thread(body, ())
+                return
+        body()
 
     def _may_start(self, task: Task) -> bool:
         return (not task.after or all(earlier.finished for earlier in task.after)) and task.work.ready()

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from faultcuda._sim.model.memory import DEVICE_ADDRESSES, LARGEST_PATTERNED, AddressSpace, fill
+from faultcuda._sim.model.memory import DEVICE_ADDRESSES, LARGEST_PATTERNED, READ_WRITE, AddressSpace, fill
 from faultcuda._sim.model.objects import Context
 from faultcuda._sim.model.streams import DeviceFault, Work
-from faultcuda._sim.status import ILLEGAL_ADDRESS, CudaError, require
+from faultcuda._sim.status import LAUNCH_FAILED, CudaError, require
 
+_CHUNK = 1 << 24
 Extent = tuple[int, int, int]  # bytes in a row, rows in a slice, slices
 
 
@@ -54,7 +55,7 @@ class Transfer(Work):
         except CudaError:
             blocks = [(place.address, self.memory.find(place.address)) for place in self.places]
             lost = [f"{at:#x}, {self.memory.explain(at)}" for at, block in blocks if not (block and block.live)]
-            raise DeviceFault(ILLEGAL_ADDRESS, f"a queued copy or memset reached {' or '.join(lost)}") from None
+            raise DeviceFault(LAUNCH_FAILED, f"a queued copy or memset reached {' or '.join(lost)}") from None
 
 
 class Copy(Transfer):
@@ -88,7 +89,8 @@ class Copy(Transfer):
                     self._store(to, piece)
                     to += len(piece)
             elif self.target.pageable:
-                host.write(to, memoryview(host.read(start, size)))
+                for done in range(0, size, _CHUNK):
+                    host.write(to + done, memoryview(host.read(start + done, min(size - done, _CHUNK))))
             else:
                 for piece in pieces(memory, to, size):
                     host.read_into(piece, start)
@@ -111,6 +113,10 @@ class Fill(Transfer):
         (self.target,) = self.places = (target,)
         self.pattern = pattern
         self.extent = extent
+
+    @property
+    def fits(self) -> bool:
+        return self.memory.allows(self.target.address, self.target.span(self.extent), READ_WRITE)
 
     def perform(self) -> None:
         target, extent = self.target, self.extent

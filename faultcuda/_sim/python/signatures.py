@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 class Parameter(NamedTuple):
     name: str
     c_type: str  # "" if the binding converts it by hand
-    documented: str  # the first of its documented types
+    documented: str  # then the first of its documented types
     optional: bool  # only counts have defaults, of 0
     takes_none: bool
 
@@ -46,7 +46,7 @@ def _parameter(declaration: str, documented: list[tuple[str, str]], position: in
     c_type, _, name = declaration.partition("=")[0].partition(":")[0].replace("*", "* ").strip().rpartition(" ")
     # Some functions are documented with their twin's names, so fall back on the position.
     kind = dict(documented).get(name) or "".join(kind for _, kind in documented[position : position + 1])
-    return Parameter(name, c_type, kind, "=" in declaration, "Optional" in declaration)
+    return Parameter(name, c_type, "" if c_type else kind, "=" in declaration, "Optional" in declaration)
 
 
 def _entries(docstring: str, section: str) -> list[tuple[str, str]]:

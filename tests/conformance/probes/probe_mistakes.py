@@ -1,4 +1,4 @@
-"""Mistakes that programs make with handles, and with the last error."""
+"""Mistakes that programs make. Those that are undefined on a GPU, such as using a destroyed stream, are left out."""
 
 from harness import (
     GLOBAL,
@@ -8,10 +8,7 @@ from harness import (
     blocked,
     captured,
     cu,
-    event,
     kernel,
-    launch,
-    module,
     ok,
     pageable,
     probe,
@@ -52,42 +49,6 @@ def host_memory_freed_twice():
     ):
         pointer = ok(make())
         see([free(pointer)[0], free(pointer)[0]], name)
-
-
-@probe
-def a_stream_after_its_end():
-    handle = stream()
-    see(rt.cudaStreamDestroy(handle))
-    see(rt.cudaStreamQuery(handle))
-    see(rt.cudaStreamSynchronize(handle))
-    see(rt.cudaStreamDestroy(handle))
-
-
-@probe
-def an_event_after_its_end():
-    handle = event()
-    see(rt.cudaEventDestroy(handle))
-    see(rt.cudaEventQuery(handle))
-    see(rt.cudaEventRecord(handle, 0))
-
-
-@probe
-def a_graph_after_its_end():
-    graph = captured(lambda _: None)
-    executable = ok(rt.cudaGraphInstantiate(graph, 0))
-    see([rt.cudaGraphExecDestroy(executable)[0], rt.cudaGraphDestroy(graph)[0]])
-    see(rt.cudaGraphLaunch(executable, 0))
-    see(rt.cudaGraphExecDestroy(executable))
-    see(rt.cudaGraphDestroy(graph))
-
-
-@probe
-def a_function_after_its_module():
-    handle, pointer = module(), zeros()
-    function = ok(cu.cuModuleGetFunction(handle, b"put"))
-    see(cu.cuModuleUnload(handle))
-    see(cu.cuModuleGetFunction(handle, b"put"))
-    see(launch(function, pointer))
 
 
 @probe

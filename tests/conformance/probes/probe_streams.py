@@ -74,13 +74,6 @@ def null_handles():
 
 
 @probe
-def an_event_destroyed_twice():
-    handle = event()
-    see(rt.cudaEventDestroy(handle))
-    see(rt.cudaEventDestroy(handle))
-
-
-@probe
 def a_host_function_holds_up_its_stream():
     handle, other, before, after = stream(), stream(), event(), event()
     ok(rt.cudaEventRecord(before, handle))

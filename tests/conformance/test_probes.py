@@ -1,0 +1,42 @@
+"""The simulator answers the probes as an H200 with driver 580 did. On a GPU, this checks the recording itself."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+RECORDING = json.loads((HERE / "recording.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def answers(device, tmp_path_factory):
+    from cuda.bindings import runtime as rt
+
+    _, properties = rt.cudaGetDeviceProperties(0)
+    if device == "gpu" and (properties.major, rt.cudaDriverGetVersion()[1] // 1000) != (9, 13):
+        pytest.skip("the recording is of a Hopper GPU with CUDA 13")
+    path = tmp_path_factory.mktemp("probes") / "answers.json"
+    done = subprocess.run([sys.executable, HERE / "probes", device, path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(path.read_text()), done.stderr
+
+
+def test_each_probe_answers_as_recorded(answers):
+    seen, errors = answers
+    assert "Traceback" not in errors, errors
+    assert seen.keys() == RECORDING.keys(), "record the probes again on a GPU: see probes/__main__.py"
+    differences = [
+        f"{name}: recorded {expected}, but here {found}"
+        for name, recorded in RECORDING.items()
+        for expected, found in zip(recorded, [*seen[name], *[None] * len(recorded)], strict=False)
+        if expected != found
+    ]
+    assert not differences, "\n".join(differences)
+
+
+def test_each_recorded_probe_ran_to_its_end():
+    assert len(RECORDING) >= 100
+    assert all(len(rows) > 1 and rows[-1] == ["end", 0] for rows in RECORDING.values())
