@@ -43,3 +43,7 @@ def load_plugins() -> pluggy.PluginManager:
         manager.register(plugin)
     manager.load_setuptools_entrypoints("faultcuda")
     return manager
+
+
+def empty_pools(manager: pluggy.PluginManager) -> dict[str, int]:
+    return {name: used for pools in manager.hook.faultcuda_empty_pools() for name, used in pools.items()}

@@ -83,6 +83,24 @@ class Options:
     sim_capability: tuple[int, int] | None = _option(None, "X.Y", _read_capability, "its compute capability")
     sim_devices: int | None = _option(None, "N", read_count, "how many devices are simulated")
 
+    def as_flags(self, prefix: str) -> list[str]:
+        """The flags that give these options."""
+        flags = []
+        for option in OPTIONS:
+            value = getattr(self, option.name)
+            if value != getattr(Options, option.name):
+                for each in value if option.repeats else [value]:
+                    text = ".".join(map(str, each)) if isinstance(each, tuple) else each
+                    flags.append(f"{prefix}{option.flag}" + (f"={text}" if option.metavar else ""))
+        return flags
+
+    def replaying(self, device: str, specs: tuple[str, ...], strict: bool) -> "Options":
+        """What a replay command needs of these."""
+        kept = {
+            name: getattr(self, name) for name in ("timeout", "caches", "sim_memory", "sim_capability", "sim_devices")
+        }
+        return Options(device=device, inject=specs, strict=strict, **kept)
+
 
 OPTIONS = [Option(each.name, *each.metadata["row"]) for each in fields(Options)]
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ._catalog import Error, find_error
-from ._records import Call, Frame, Run, Stack, user_frames
-from ._rules import Place
+from ._records import Call, Firing, Frame, Run, Stack, user_frames
+from ._rules import EXIT, Fault, Place, parse_spec
 
 _INLINE_SCOPES = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>", "<lambda>", "<locals>")
 
@@ -51,8 +51,26 @@ class Trial:
     """The run without faults. A marked test has none. A sweep also shows its control as a trial of its own."""
 
     @property
+    def faults(self) -> list[Fault]:
+        """Those that were armed."""
+        return [fault for spec in dict.fromkeys(self.run.faults) for fault in parse_spec(spec).faults]
+
+    @property
+    def exits(self) -> bool:
+        """Whether the faults waited for the process to exit."""
+        return any(fault.calls == EXIT for fault in self.faults)
+
+    @property
     def failed_call(self) -> Call | None:
         return self.run.fired[0].call if self.run.fired else None
+
+    def firing_near(self, cause: Stack) -> Firing:
+        """Of several firings, the first that was made from the function to blame, or else the very first."""
+        functions = {(frame.path, frame.function) for frame in cause[:1]}
+        near = (
+            each for each in self.run.fired if functions & {(frame.path, frame.function) for frame in each.call.stack}
+        )
+        return next(near, self.run.fired[0])
 
     @property
     def errors(self) -> list[Error]:

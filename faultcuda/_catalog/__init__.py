@@ -1,6 +1,6 @@
 """What each CUDA function does and what each error means. Importing it needs only the standard library."""
 
-from .errors import UNLOADING, Error, find_error
+from .errors import UNLOADING, Error, find_error, status_error
 from .functions import FAMILIES, FUNCTIONS, KINDS, Effect, Function, Kind, describe, driver_calls
 
 __all__ = [
@@ -15,4 +15,5 @@ __all__ = [
     "describe",
     "driver_calls",
     "find_error",
+    "status_error",
 ]

@@ -88,6 +88,12 @@ def find_error(spelling: object) -> Error:
 
 
 @cache
+def status_error(status: int) -> Error:
+    """The error that a call returned. A driver may know more of them than the bindings do."""
+    return _search(str(status), {**_SHORT_NAMES, **bindings.error_numbers()}) or Error(str(status), status)
+
+
+@cache
 def _find(text: str) -> Error:
     # The short names come first because they need no import of CUDA.
     error = _search(text, _SHORT_NAMES) or _search(text, {**_SHORT_NAMES, **bindings.error_numbers()})

@@ -71,6 +71,10 @@ class Function:
         return self.name.startswith("cuda")
 
     @property
+    def can_fail(self) -> bool:
+        return Effect.infallible not in self.effects
+
+    @property
     def acquires(self) -> Kind | None:
         return self._kind("+=")
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from .._catalog import KINDS, Effect, describe
+
 
 class Frame(NamedTuple):
     path: str
@@ -53,3 +55,12 @@ class Call:
     def site(self) -> Frame | None:
         """The user's line that made the call."""
         return next(iter(user_frames(self.stack)), None)
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether it acquires something that programs keep until they exit: a module, a library or a context."""
+        return self.resource in KINDS and KINDS[self.resource].lasting
+
+    @property
+    def switches_context(self) -> bool:
+        return Effect.switches_context in describe(self.function).effects

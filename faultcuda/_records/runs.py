@@ -105,6 +105,8 @@ class Run:
             mine, theirs = getattr(self, name), getattr(part, name)
             if isinstance(mine, list):
                 mine.extend(theirs)
+            elif isinstance(mine, Run) and theirs:
+                mine.absorb(theirs)
             elif theirs:
                 setattr(self, name, theirs)
 

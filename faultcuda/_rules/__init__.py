@@ -1,6 +1,6 @@
 """Which calls fail, with what, and when."""
 
-from .fault import ALWAYS, EXIT, ONWARD, Fault
+from .fault import ALWAYS, EXIT, ONWARD, Fault, default_times
 from .places import Place, kernel_matches, read_place
 from .spec import Spec, parse_spec, read_spec
 
@@ -11,6 +11,7 @@ __all__ = [
     "Fault",
     "Place",
     "Spec",
+    "default_times",
     "kernel_matches",
     "parse_spec",
     "read_place",

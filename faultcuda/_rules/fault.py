@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, fields
 
-from .._catalog import UNLOADING, Effect, Error, Function
+from .._catalog import UNLOADING, Error, Function
 from .places import Place
 
 EXIT = "exit"
@@ -31,7 +31,7 @@ class Fault:
 
     def covers(self, function: Function) -> bool:
         if self.calls in ("any", EXIT):
-            return Effect.infallible not in function.effects
+            return function.can_fail
         return self.calls in (function.family, function.name)
 
     def is_due(self, match: int) -> bool:

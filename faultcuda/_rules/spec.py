@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .._catalog import FAMILIES, FUNCTIONS, bindings, describe, find_error
@@ -41,6 +42,7 @@ _SELECTORS: dict[str, Callable[[object], Any]] = {
 }
 
 
+@lru_cache(maxsize=256)
 def parse_spec(text: str) -> Spec:
     """Read `malloc=oom,nth=3`."""
     return read_spec([text], [])

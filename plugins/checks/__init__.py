@@ -1,3 +1,5 @@
-"""Checks."""
+"""The checks: one module for each thing that can go wrong. Each looks at one trial, and yields findings."""
 
-CHECKS: list[object] = []
+from . import deaths, destructors, errors, leaks, recovery, releases, untouched
+
+CHECKS = [deaths, destructors, leaks, releases, errors, recovery, untouched]

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: test gate lint demo bench
+
+test: $(VENV)/installed
+	pytest -n auto $(ARGS)
+
+# faultcuda's own owners and kernels, swept as a user's library would be.
+gate: $(VENV)/installed
+	pytest tests/kernels/test_wrappers.py -n auto -q --faultcuda-sweep --faultcuda-fail-under=100
+
+lint: $(VENV)/installed
+	ruff check .
+	ruff format --check .
+	mypy
+
+demo: $(VENV)/installed
+	python examples/demo.py
+
+bench: $(VENV)/installed
+	pip install --quiet --group bench
+	@for script in benchmarks/bench_*.py; do echo "== $$script"; python $$script || exit; done
+
+$(VENV)/installed: pyproject.toml setup.py faultcuda/_catalog/table.py $(shell find faultcuda -name '*.[ch]')
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(BIN)/python -m pip install --quiet --editable '.[cuobjdump]' --group dev
+	touch $@

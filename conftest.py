@@ -1,0 +1,24 @@
+"""Tests are written once for both devices: with the plugin on, plain cuda-python reaches whichever there is."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest_plugins = ["faultcuda", "pytester"]
+sys.path.append(str(Path(__file__).parent / "tests" / "support"))
+
+
+@pytest.fixture(scope="session")
+def device():
+    from faultcuda._shim import installed
+
+    return installed().device.name
+
+
+def pytest_runtest_setup(item):
+    from faultcuda._shim import installed
+
+    for needed in "gpu", "sim":
+        if item.get_closest_marker(needed) and installed().device.name != needed:
+            pytest.skip(f"needs the device {needed}")

@@ -1,0 +1,65 @@
+"""The `faultcuda` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from .._errors import FaultcudaError, UsageError, nearest
+from .._options import OPTIONS, read_options
+
+_COMMANDS = {
+    "run": "run a command once, with the faults given",
+    "sweep": "run a command once for each CUDA call that it makes, with that call failing",
+    "doctor": "say what works on this machine, and the cure for what does not",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except FaultcudaError as error:
+        print(f"faultcuda: {error}", file=sys.stderr)
+        return 2
+
+
+def _dispatch(argv: list[str]) -> int:
+    if argv and not argv[0].startswith("-") and argv[0] not in _COMMANDS:
+        raise UsageError(f"{argv[0]!r} is not a command. {nearest(argv[0], _COMMANDS)}")
+    parsed, unknown = _parser().parse_known_args(argv)
+    if unknown:
+        flag = unknown[0].partition("=")[0]
+        raise UsageError(f"{flag} is not an option. {nearest(flag, (f'--{option.flag}' for option in OPTIONS))}")
+    if parsed.verb == "doctor":
+        from .doctor import doctor
+
+        return doctor()
+    command = parsed.command[1:] if parsed.command[:1] == ["--"] else parsed.command
+    if not command:
+        raise UsageError(
+            f"there is no command to {parsed.verb}. Give it last: faultcuda {parsed.verb} -- python app.py"
+        )
+    from .commands import run_command
+
+    options = read_options(vars(parsed) | ({"sweep": True} if parsed.verb == "sweep" else {}), "--")
+    return run_command(command, options)
+
+
+def _parser() -> _Parser:
+    from importlib.metadata import version
+
+    parser = _Parser(prog="faultcuda", description="Fault injection for CUDA code.")
+    parser.add_argument("--version", action="version", version=f"faultcuda {version('faultcuda')}")
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="|".join(_COMMANDS))
+    for name, summary in _COMMANDS.items():
+        verb = verbs.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
+        if name != "doctor":
+            for option in OPTIONS:
+                verb.add_argument(f"--{option.flag}", **option.argparse)
+            verb.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND...")
+    return parser

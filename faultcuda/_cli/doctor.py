@@ -1,0 +1,90 @@
+"""`faultcuda doctor`: what works on this machine, and the cure for what does not."""
+
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.metadata import entry_points, version
+from typing import NamedTuple
+
+from .. import _native
+from .._device import VARIABLE, Gpu, find_gpu
+
+_SELF_TEST = """
+from faultcuda import inject
+from cuda.bindings import runtime
+with inject(malloc="oom"):
+    assert [int(runtime.cudaMalloc(8)[0]) for _ in range(2)] == [2, 0], "allocations gave other answers"
+"""
+
+
+class Line(NamedTuple):
+    state: str
+    """ok, note (something is unavailable, and the rest works) or problem."""
+    part: str
+    text: str
+
+
+def doctor() -> int:
+    lines = list(_examine())
+    for line in lines:
+        print(f"{line.state:<8} {line.part:<14} {line.text}")
+    return int(any(line.state == "problem" for line in lines))
+
+
+def _examine() -> Iterator[Line]:
+    yield Line("ok", "faultcuda", f"{version('faultcuda')} on Python {platform.python_version()}")
+    if any(each.name == "faultcuda" for each in entry_points(group="pytest11")):
+        yield Line("ok", "pytest", f"{version('pytest')}; turn the plugin on with `pytest -p faultcuda`")
+    if sys.platform != "linux":
+        yield Line("problem", "system", "injection, the simulator and sweeps need Linux. Use WSL, a container or CI.")
+        return
+    try:
+        nvrtc = import_module("cuda.bindings.nvrtc")
+    except ImportError as error:
+        yield Line("problem", "cuda-bindings", f"cannot be imported ({error}). Run `pip install cuda-bindings`.")
+        return
+    bindings = version("cuda-bindings")
+    yield Line("ok", "cuda-bindings", bindings)
+    gpu = find_gpu()
+    if isinstance(gpu, Gpu):
+        yield Line("ok", "GPU", f"{gpu.name}, whose driver supports CUDA {_dotted(gpu.cuda)}; device=auto takes it")
+    else:
+        yield Line("note", "GPU", f"none: {gpu}. device=auto takes the simulator")
+    try:
+        yield _judge_nvrtc(tuple(nvrtc.nvrtcVersion()[1:]), gpu)
+    except RuntimeError:
+        package = "nvidia-cuda-nvrtc-cu12" if bindings.startswith("12") else "nvidia-cuda-nvrtc"
+        yield Line("problem", "NVRTC", f"not found, so no kernel can be compiled. Run `pip install {package}`.")
+    yield _self_test("sim", "simulator")
+    if isinstance(gpu, Gpu):
+        yield _self_test("gpu", "Python shim")
+    problem = _native.problem()
+    yield Line("note" if problem else "ok", "native shim", problem or "reaches C++, PyTorch, CuPy, JAX and cuda.core")
+
+
+def _judge_nvrtc(nvrtc: tuple[int, ...], gpu: Gpu | str) -> Line:
+    if isinstance(gpu, str) or nvrtc <= gpu.cuda:
+        return Line("ok", "NVRTC", _dotted(nvrtc))
+    package = "nvidia-cuda-nvrtc-cu12" if gpu.cuda < (13, 0) else "nvidia-cuda-nvrtc"
+    return Line(
+        "note",
+        "NVRTC",
+        f"{_dotted(nvrtc)} is newer than the driver, which will refuse its PTX. Load cubins, update the driver, "
+        f"or run `pip install '{package}=={_dotted(gpu.cuda)}.*'`.",
+    )
+
+
+def _self_test(device: str, part: str) -> Line:
+    environment = os.environ | {VARIABLE: device}
+    test = subprocess.run([sys.executable, "-c", _SELF_TEST], env=environment, capture_output=True, text=True)
+    if test.returncode:
+        cause = test.stderr.strip().rpartition("\n")[2] or f"status {test.returncode}"
+        return Line("problem", part, f"a trial fault failed ({cause}). Check that cuda-bindings suits the driver.")
+    return Line("ok", part, "an injected allocation failure fired, and the next allocation worked")
+
+
+def _dotted(numbers: tuple[int, ...]) -> str:
+    return ".".join(map(str, numbers))

@@ -1,0 +1,45 @@
+"""A Python process of a command, from the inside."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import TracebackType
+
+from .._device import activate
+from .._isolation import Workspace
+from .._options import Options
+from .._records import Run, from_json
+from .._rules import EXIT, parse_spec
+from .._shim import Watch, installed, watch_exit
+from .._stacks import record_exception
+
+VARIABLE = "FAULTCUDA_COMMAND"
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: str
+    device: str
+    options: Options
+    whole_stacks: bool
+
+
+def start() -> None:
+    if installed() or VARIABLE not in os.environ:
+        return
+    job = from_json(Job, os.environ[VARIABLE])
+    if not os.path.isdir(job.folder):
+        return
+    journal = Workspace(Path(job.folder)).open_journal()
+    watch = Watch(activate(job.options, job.device), journal=journal, whole_stacks=job.whole_stacks)
+    faults = [fault for spec in job.options.inject for fault in parse_spec(spec).faults]
+    watch.arm(fault for fault in faults if fault.calls != EXIT)
+    excepthook = sys.excepthook
+
+    def hear_uncaught(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        journal(Run(raised=record_exception(error)))
+        excepthook(kind, error, traceback)
+
+    watch_exit(watch, [fault for fault in faults if fault.calls == EXIT])
+    sys.excepthook = hear_uncaught

@@ -1,0 +1,6 @@
+"""Running code in another process, so that its crash or hang costs that run alone."""
+
+from .child import Child, die_with_parent
+from .workspace import Journal, Workspace
+
+__all__ = ["Child", "Journal", "Workspace", "die_with_parent"]

@@ -1,0 +1,30 @@
+"""The pytest plugin, once it is turned on.
+
+session.py    the user's pytest process: runs each test as its marks ask
+verdicts.py   findings on the reports, and the gate at the end
+items.py      what a test's marks ask for
+observer.py   the shim's watch around the phases of a test
+isolated.py   a marked test in a fresh interpreter
+sweeps.py     a swept test
+trials.py     one isolated run, from the inside
+runners.py    isolated runs, from the outside: forks, and workers
+worker.py     a pytest process that runs tests on request
+"""
+
+from typing import Any
+
+import pytest
+
+from .._errors import FaultcudaError
+from .._options import read_options
+from .session import Session
+from .worker import Worker
+
+
+def start(config: pytest.Config, given: dict[str, Any], name: str, worker_job: str | None) -> None:
+    try:
+        options = read_options(given, "--faultcuda-")
+        plugin = Worker(config, options, worker_job) if worker_job else Session(config, options)
+    except FaultcudaError as error:
+        raise pytest.UsageError(f"faultcuda: {error}") from None
+    config.pluginmanager.register(plugin, name)

@@ -1,0 +1,10 @@
+"""The Python shim: it stands between a program and `cuda.bindings`, fails the chosen calls and records them all."""
+
+from .device import Device
+from .exits import watch_exit
+from .hook import hook_for
+from .install import install, installed
+from .shim import Shim
+from .watch import Watch
+
+__all__ = ["Device", "Shim", "Watch", "hook_for", "install", "installed", "watch_exit"]

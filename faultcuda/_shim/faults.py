@@ -1,0 +1,133 @@
+"""The slow path: deciding whether a call fails, and giving a failure the effects of a real one."""
+
+from dataclasses import replace
+from threading import current_thread
+from types import FrameType
+
+from .._catalog import Effect, Error, status_error
+from .._records import Call, Firing, Run
+from .._rules import ONWARD
+from .arguments import size_of
+from .armed import Armed, Tally
+from .effects import Args, Result
+from .hook import WRONG_ARGUMENTS, Acquirer, Hook, Releaser
+from .sites import Site, discards_status
+
+MAX_FIRINGS = 1000
+"""How many firings of one fault are recorded. It goes on firing after them."""
+
+
+def intercept(hook: Hook, site: Site, args: Args, frame: FrameType) -> Result:
+    shim, function = hook.shim, hook.function
+    suspects = shim.suspects(function)
+    if not (suspects or shim.sticky or shim.pending):
+        return hook.perform(site, args)
+    try:
+        handle, size, stream = hook.input(hook.handles, args), size_of(args, hook.sizes), hook.input(hook.streams, args)
+        kernel = hook.input(hook.kernels, args)
+    except WRONG_ARGUMENTS:
+        return hook.perform(site, args)
+    if len(args) != hook.arity or (isinstance(hook, Releaser) and hook.is_bad(handle)):
+        return hook.perform(site, args)
+    is_null = isinstance(hook, Releaser) and not (handle or hook.null_is_a_handle)
+    call = site.of_null().call if is_null else site.call
+
+    if shim.pending and Effect.synchronizes in function.effects:
+        shim.make_sticky(shim.pending)
+    if shim.sticky and function.can_fail and Effect.survives_sticky not in function.effects:
+        return _fail(hook, site, args, shim.sticky, None, handle, stream)
+
+    due, charged = _consult(hook, suspects, call, size, kernel)
+    if not due:
+        return _perform_charged(hook, site, args, charged, size)
+    for tally in charged:
+        tally.charge(-size)
+    error = due[0].fault.error
+    firing = _record(hook, due, frame, handle, size, kernel)
+    if error.sticky and function.family == "launch":
+        shim.pending = error
+        shim.log.trace.append(site.failed(error.name))
+        return (hook.status(None),)
+    if error.sticky:
+        shim.make_sticky(error)
+    return _fail(hook, site, args, error, firing, handle, stream)
+
+
+def _consult(hook: Hook, suspects: list[Armed], call: Call, size: int, kernel: int) -> tuple[list[Armed], list[Tally]]:
+    """The faults that are due, and the budgets that have been charged for the call."""
+    due, charged = [], []
+    for armed in suspects:
+        fault = armed.fault
+        if not _is_named(hook, fault.calls, call):
+            continue
+        if armed.firings and fault.times == ONWARD:
+            due.append(armed)
+            continue
+        if not armed.selects_site(call):
+            continue
+        name = hook.shim.device.kernel_name(kernel) if fault.kernel else ""
+        if not armed.selects(size, name, current_thread().name if fault.thread else ""):
+            continue
+        if fault.memory_limit is not None:
+            charged.append(armed.tally)
+            if armed.tally.charge(size) <= fault.memory_limit:
+                continue
+        if fault.is_due(armed.tally.next_match()):
+            due.append(armed)
+    return due, charged
+
+
+def _is_named(hook: Hook, calls: str, call: Call) -> bool:
+    """Two families depend on more than the function."""
+    if calls == "init":
+        return call.family == "init" or not hook.shim.runtime_started
+    return calls != "destroy" or call.family == "destroy"
+
+
+def _perform_charged(hook: Hook, site: Site, args: Args, charged: list[Tally], size: int) -> Result:
+    hook.shim.runtime_started |= hook.starts_runtime
+    result = hook.perform(site, args)
+    if charged and isinstance(hook, Acquirer) and not result[0]:
+        hook.shim.charges[hook.book.kind, hook.handle(args, result)] = charged
+    else:
+        for tally in charged:
+            tally.charge(-size)
+    return result
+
+
+def _record(hook: Hook, due: list[Armed], frame: FrameType, handle: int, size: int, kernel: int) -> Firing | None:
+    for armed in due:
+        armed.firings += 1
+    if due[0].firings > MAX_FIRINGS:
+        return None
+    log, error = hook.shim.log, due[0].fault.error
+    site = hook.sites.locate_whole(frame).failed(error.name)
+    name = hook.shim.device.kernel_name(kernel)
+    call = replace(site.call, handle=handle, size=size, kernel=name, thread=current_thread().name)
+    discarded = error.recoverable and hook.is_runtime and discards_status(frame)
+    firings = [Firing(armed.spec, call, discarded) for armed in due]
+    if log.run.fired:
+        log.recent.append((site, handle, size))
+        log.note(Run(fired=firings))
+    else:
+        log.note(Run(fired=firings, timeline=[*log.take_timeline(), call]))
+    return firings[0]
+
+
+def _fail(hook: Hook, site: Site, args: Args, error: Error, firing: Firing | None, handle: int, stream: int) -> Result:
+    shim, function = hook.shim, hook.function
+    if Effect.ends_capture in function.effects:
+        shim.device.end_capture(stream)
+        shim.captures.pop(stream, None)
+    elif error.breaks_capture and Effect.begins_capture not in function.effects:
+        for capturing in [stream] if hook.streams else list(shim.captures):
+            shim.device.invalidate_capture(capturing)
+    elif hook.kernels and shim.captures:
+        shim.device.invalidate_capture(stream if hook.streams else int(args[0].hStream))
+    if isinstance(hook, Releaser) and handle in hook.book.live:
+        # Its stream may be gone by the time that the shim makes the release.
+        rest = [0 if index in hook.streams else int(value) for index, value in enumerate(args) if index]
+        shim.refused[hook.book, handle] = (function.name, (handle, *rest))
+    result = hook.failure(error, firing)
+    shim.log.trace.append(site.failed(status_error(int(result[0])).name))
+    return result

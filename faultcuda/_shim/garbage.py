@@ -1,0 +1,46 @@
+"""Letting go of what only the test harness still holds, so that what survives is the program's doing."""
+
+import gc
+import logging
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from types import CodeType, FrameType
+
+from .._stacks import is_harness
+
+_PATIENCE = 1.0
+_POLL = 0.005
+_QUIET_POLLS = 10
+
+
+def forget_last_exception() -> None:
+    for name in "last_exc", "last_value", "last_traceback":
+        vars(sys).pop(name, None)
+
+
+def drop_harness_references(is_test_code: Callable[[CodeType], bool]) -> None:
+    """A traceback and the frames that hold it form a cycle, and a captured log record can hold one too."""
+    forget_last_exception()
+    # The collector tracks a frame only once it has finished.
+    for held in [each for each in gc.get_objects() if type(each) in (FrameType, logging.LogRecord)]:
+        if isinstance(held, logging.LogRecord):
+            if held.exc_info or held.args or not isinstance(held.msg, str):
+                with suppress(Exception):
+                    held.msg, held.args, held.exc_info = held.getMessage(), None, None
+        elif is_harness(held.f_code.co_filename) or is_test_code(held.f_code):
+            with suppress(RuntimeError):
+                held.clear()
+
+
+def let_threads_settle(done: Callable[[], bool] = bool) -> None:
+    """Wait while other threads are getting anywhere: a worker may still be cleaning up, or just waking."""
+    deadline = time.monotonic() + _PATIENCE
+    quiet, seen = 0, None
+    while threading.active_count() > 1 and quiet < _QUIET_POLLS and time.monotonic() < deadline and not done():
+        time.sleep(_POLL)
+        now = {thread: (frame.f_code, frame.f_lasti) for thread, frame in sys._current_frames().items()}
+        del now[threading.get_ident()]
+        quiet, seen = quiet + 1 if now == seen else 0, now

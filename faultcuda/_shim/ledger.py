@@ -1,0 +1,68 @@
+"""Which resources are alive, who acquired them, and which were released."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from .._catalog import KINDS, Kind
+from .._records import Call
+from .sites import Site
+
+REMEMBERED_RELEASES = 65_536
+"""Of each kind. A double release of an older handle goes to CUDA, and is reported if CUDA refuses it."""
+
+Entry = tuple[Site, int, int, object, int]
+"""An acquisition's site, handle and size, the watch that answers for it, and its context."""
+
+
+class Book:
+    """The resources of one kind. Each step is one dictionary operation, so threads need no lock."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+        self.live: dict[int, Entry] = {}
+        self.released: dict[int, Site | None] = {}
+        """None where the shim made the release on the program's behalf."""
+        self._shared: dict[int, list[Entry]] = {}
+
+    def acquire(self, entry: Entry) -> None:
+        handle = entry[1]
+        if self.kind.counted and handle in self.live:
+            self._shared.setdefault(handle, []).append(entry)
+        else:
+            self.live[handle] = entry
+
+    def release(self, handle: int, site: Site | None) -> Entry | None:
+        """Take a resource off the books. This comes before the real release, after which the handle can be reused."""
+        entry = self._shared[handle].pop() if self._shared and self._shared.get(handle) else self.live.pop(handle, None)
+        if entry is not None and not self.kind.counted:
+            if len(self.released) >= REMEMBERED_RELEASES:
+                self.released.clear()
+            self.released[handle] = site
+        return entry
+
+    def entries(self) -> list[Entry]:
+        return [*self.live.values(), *(entry for entries in list(self._shared.values()) for entry in entries)]
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.books = {kind: Book(kind) for kind in KINDS.values()}
+
+    def entries(self) -> Iterator[tuple[Book, Entry]]:
+        return ((book, entry) for book in self.books.values() for entry in book.entries())
+
+    def holder(self, address: int) -> Call | None:
+        """The live resource, of any kind, that an address is or lies in."""
+        return next((describe(e) for _, e in self.entries() if e[1] <= address < e[1] + max(e[2], 1)), None)
+
+    def clear(self, ended: Callable[[int], bool]) -> list[Entry]:
+        """Drop what went with its context. Its handles become unknown, not released."""
+        gone = [(book, entry) for book, entry in self.entries() if book.kind.in_context and ended(entry[4])]
+        for book, entry in gone:
+            book.release(entry[1], None)
+            book.released.pop(entry[1], None)
+        return [entry for _, entry in gone]
+
+
+def describe(entry: Entry) -> Call:
+    return replace(entry[0].call, handle=entry[1], size=entry[2])

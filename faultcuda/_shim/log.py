@@ -1,0 +1,43 @@
+"""What the shim writes down while one watch lasts."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+
+from .._records import Call, Run
+from .ledger import Entry
+from .sites import Site
+
+TIMELINE_LENGTH = 40
+"""The steps kept on each side of the first fault."""
+
+
+class Log:
+    def __init__(
+        self, journal: Callable[[Run], None] | None = None, traced: bool = True, whole_stacks: bool = False
+    ) -> None:
+        self.whole_stacks = whole_stacks
+        self.run = Run()
+        self.journal = journal
+        self.trace: deque[Site] = deque(maxlen=None if traced else 0)
+        """Every call, at 8 bytes each."""
+        self.recent: deque[tuple[Site, int, int]] = deque(maxlen=TIMELINE_LENGTH)
+        self.owner: object = self if traced else None
+        """Marks the acquisitions that this watch answers for."""
+        self.retired: deque[int] = deque(maxlen=None if traced else 0)
+        self.orphans: list[Entry] | None = None
+        """Once fixtures are torn down, what the end of a context releases. That is no credit to the code under test."""
+        self.late: deque[Entry] = deque(maxlen=TIMELINE_LENGTH)
+        self.context_switch: Site | None = None
+        self.uncountable = False
+        """Whether survivors prove nothing, as after a sticky error from the device itself."""
+
+    def take_timeline(self) -> list[Call]:
+        steps = [self.recent.popleft() for _ in range(len(self.recent))]
+        return [replace(site.call, stack=site.call.stack[:3], handle=handle, size=size) for site, handle, size in steps]
+
+    def note(self, part: Run) -> None:
+        """Record something rare. The journal has it at once, in case the process is about to die."""
+        self.run.absorb(part)
+        if self.journal:
+            self.journal(part)

@@ -1,0 +1,103 @@
+"""The state that all wrapped functions share, kept as CUDA would keep it."""
+
+import gc
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from .._catalog import Error, Function, Kind
+from .._native import Native
+from .._records import Firing
+from .._rules import Fault
+from .armed import Armed, LocalTally, Tally
+from .device import Device
+from .ledger import Book, Ledger
+from .log import Log
+from .sites import Bounds, Site
+
+
+class _Thread(threading.local):
+    context = 0
+
+
+class Shim:
+    def __init__(self, device: Device, native: Native | None) -> None:
+        self.device = device
+        self.native = native
+        self.ledger = Ledger()
+        self.bounds = Bounds()
+        self.log = Log(traced=False)
+        self.thread = _Thread()
+        self.armed: list[Armed] = []
+        self.alert = False
+        """Whether calls must take the slow path, which looks at faults and sticky errors."""
+        self.after_call: Callable[[], None] | None = None
+        self.runtime_started = False
+        self.sticky: Error | None = None
+        self.pending: Error | None = None
+        """A sticky error from a launch, which no synchronizing call has shown yet."""
+        self.injected = threading.local()
+        """`last` is a thread's last error where the shim made it: the error, its firing and its place in the trace."""
+        self.captures: dict[int, Site] = {}
+        self.refused: dict[tuple[Book, int], tuple[str, tuple[int, ...]]] = {}
+        self.charges: dict[tuple[Kind, int], list[Tally]] = {}
+        self.collecting: int | None = None
+        """The thread that the cycle collector is running on."""
+        self._suspects: dict[Function, list[Armed]] = {}
+        gc.callbacks.append(self._on_collection)
+
+    def arm(self, fault: Fault) -> Armed:
+        armed = Armed(fault, self.native.arm(fault) if self.native else LocalTally(), self.log)
+        self.armed = [*self.armed, armed]
+        self.refresh()
+        return armed
+
+    def disarm(self, armed: Armed) -> None:
+        self.armed = [each for each in self.armed if each is not armed]
+        if self.native:
+            self.native.disarm(armed.tally)
+        self.refresh()
+
+    def suspects(self, function: Function) -> list[Armed]:
+        """The armed faults that can fail a function. The runtime initializes inside whichever call comes first."""
+        suspects = self._suspects
+        if function not in suspects:
+            starts = function.is_runtime and function.can_fail
+            suspects[function] = [
+                a for a in self.armed if a.fault.covers(function) or (starts and a.fault.calls == "init")
+            ]
+        return suspects[function]
+
+    def refresh(self) -> None:
+        self._suspects = {}
+        self.alert = bool(self.armed or self.sticky or self.pending or self.after_call)
+        self.bounds.whole = self.log.whole_stacks or any(armed.needs_whole_stacks for armed in self.armed)
+
+    def make_sticky(self, error: Error) -> None:
+        self.sticky, self.pending = error, None
+        self.refresh()
+
+    def set_last_error(self, error: Error, firing: Firing | None = None) -> None:
+        self.injected.last = (error, firing, len(self.log.trace))
+
+    def settle(self) -> None:
+        """Undo what faults left behind, so that none of it reaches the next test."""
+        self.sticky = self.pending = None
+        self.injected = threading.local()
+        if self.native:
+            self.native.settle()
+        while self.captures:
+            self.device.end_capture(self.captures.popitem()[0])
+        while self.refused:
+            (book, handle), (name, args) = self.refused.popitem()
+            if book.release(handle, None):
+                self.device.ask(name, *args)
+        if self.runtime_started:
+            self.device.ask("cudaGetLastError")
+        self.refresh()
+
+    def _on_collection(self, phase: str, _: dict[str, Any]) -> None:
+        starting = phase == "start"
+        self.collecting = threading.get_ident() if starting else None
+        self.bounds.collector = sys._getframe().f_back if starting else None

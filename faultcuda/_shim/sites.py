@@ -1,0 +1,104 @@
+"""Where calls come from. Each distinct stack is described once, so that a repeated call costs one look-up."""
+
+import dis
+from dataclasses import replace
+from os.path import basename
+from types import CodeType, FrameType
+from zlib import crc32
+
+from .._catalog import Function
+from .._records import Call
+from .._stacks import stack_of
+
+
+class Site:
+    """One function, called from one stack."""
+
+    __slots__ = ("_codes", "_variants", "call", "origin", "released_from")
+
+    def __init__(self, call: Call, codes: tuple[CodeType, ...] = (), origin: "Site | None" = None) -> None:
+        self.call = call
+        self.origin = origin or self
+        self.released_from: Site | None = None
+        self._codes = codes  # Their addresses are the site's key, so they must not be reused.
+        self._variants: dict[str | None, Site] = {}
+
+    def failed(self, error: str) -> "Site":
+        if error not in self._variants:
+            self._variants[error] = Site(replace(self.call, error=error), origin=self.origin)
+        return self._variants[error]
+
+    def of_null(self) -> "Site":
+        """Freeing null is no release."""
+        if None not in self._variants:
+            self._variants[None] = Site(replace(self.call, family=None, resource=""))
+        return self._variants[None]
+
+
+class Bounds:
+    """How far up a stack is read."""
+
+    def __init__(self) -> None:
+        self.whole = False
+        self.runner: CodeType | None = None
+        """The test runner's frames begin here."""
+        self.collector: FrameType | None = None
+        """The frame that the cycle collector interrupted, which has no part in what the collector releases."""
+
+
+class Sites:
+    """The sites of one function. A frame is keyed by the address of its current instruction."""
+
+    def __init__(self, function: Function, bounds: Bounds) -> None:
+        self._function = function
+        self._bounds = bounds
+        self._known: dict[tuple[int, ...], Site] = {}
+        self._near: dict[tuple[int, ...], Site] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._known)
+
+    def locate(self, frame: FrameType) -> Site:
+        if not self._bounds.whole and (b := frame.f_back) and (c := b.f_back) and (d := c.f_back):
+            key = (
+                id(frame.f_code) + frame.f_lasti,
+                id(b.f_code) + b.f_lasti,
+                id(c.f_code) + c.f_lasti,
+                id(d.f_code) + d.f_lasti,
+            )
+            return self._near.get(key) or self._add_near(key, [frame, b, c, d])
+        return self.locate_whole(frame)
+
+    def locate_whole(self, frame: FrameType | None) -> Site:
+        frames = []
+        runner, collector = self._bounds.runner, self._bounds.collector
+        while frame is not None and frame is not collector and frame.f_code is not runner:
+            frames.append(frame)
+            frame = frame.f_back
+        key = tuple([id(each.f_code) + each.f_lasti for each in frames])
+        return self._known.get(key) or self._known.setdefault(key, self._describe(frames))
+
+    def _add_near(self, key: tuple[int, ...], frames: list[FrameType]) -> Site:
+        site = self._known.get(key) or self._known.setdefault(key, self._describe(frames))
+        if all(frame.vendor for frame in site.call.stack):
+            return self.locate_whole(frames[0])
+        self._near[key] = site
+        return site
+
+    def _describe(self, frames: list[FrameType]) -> Site:
+        function = self._function
+        stack = stack_of((frame, frame.f_lineno) for frame in frames)
+        text = ascii([function.name, *((basename(frame.path), frame.line, frame.function) for frame in stack)])
+        kind = function.acquires or function.releases
+        call = Call(function.name, function.family, stack, f"{crc32(text.encode()):08x}", kind.name if kind else "")
+        return Site(call, tuple(frame.f_code for frame in frames))
+
+
+def discards_status(frame: FrameType) -> bool:
+    """Whether the call that the frame is making is a bare statement, or unpacks its status into `_`."""
+    ahead = (each for each in dis.get_instructions(frame.f_code) if each.offset > frame.f_lasti)
+    step = next((each for each in ahead if each.opname not in ("CALL", "UNPACK_SEQUENCE")), None)
+    if step is None:
+        return False
+    target = step.argval[0] if isinstance(step.argval, tuple) and step.argval else step.argval
+    return step.opname == "POP_TOP" or (step.opname.startswith("STORE_") and target == "_")

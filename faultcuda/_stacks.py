@@ -1,0 +1,58 @@
+"""Python's frames as records. Nothing here keeps a frame alive, since that would delay the user's destructors."""
+
+import os
+import sysconfig
+from collections.abc import Iterable
+from functools import cache
+from traceback import walk_tb
+from types import FrameType
+
+from ._records import Frame, Raised, Stack
+
+_MAX_MESSAGE = 2000
+_HERE = os.path.dirname(__file__) + os.sep
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+_RUNNERS = {"_pytest", "pytest", "pluggy", "pytest_asyncio", "xdist", "execnet", "hypothesis", "coverage"}
+_VENDORS = {"cuda", "cupy", "cupyx", "cupy_backends", "jax", "jaxlib", "numba", "numba_cuda", "numpy", "torch"}
+
+
+@cache
+def _package(path: str) -> str:
+    """The installed package that a file belongs to, if any."""
+    return path.rpartition("-packages" + os.sep)[2].partition(os.sep)[0] if "-packages" + os.sep in path else ""
+
+
+@cache
+def is_harness(path: str) -> bool:
+    """Whether the file is the test runner's, faultcuda's or the standard library's. The owners are a subject."""
+    if path.startswith(_HERE):
+        return not path.startswith(_HERE + "raii")
+    if package := _package(path):
+        return package in _RUNNERS
+    return path.startswith((_STANDARD_LIBRARY, "<frozen "))
+
+
+def make_stack(frames: Iterable[tuple[str, int, str, str]]) -> Stack:
+    """From (path, line, function, module), innermost first."""
+    return tuple(Frame(*frame, _package(frame[0]) in _VENDORS) for frame in frames if not is_harness(frame[0]))
+
+
+def stack_of(frames: Iterable[tuple[FrameType, int]]) -> Stack:
+    return make_stack(
+        (frame.f_code.co_filename, line or 0, frame.f_code.co_qualname, frame.f_globals.get("__name__") or "")
+        for frame, line in frames
+    )
+
+
+def type_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def record_exception(error: BaseException) -> Raised:
+    try:
+        message = str(error)[:_MAX_MESSAGE]
+    except Exception:
+        message = "(its str() failed)"
+    stack = stack_of(walk_tb(error.__traceback__))[::-1]
+    chained = error.__cause__ is not None or error.__context__ is not None
+    return Raised(tuple(map(type_name, type(error).__mro__)), message, stack, chained)

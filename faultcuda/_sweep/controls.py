@@ -1,0 +1,56 @@
+"""The runs without faults, which plan a sweep and which its trials are compared with."""
+
+from typing import NamedTuple
+
+from .._records import Call, Reached, Run
+from .runner import Request, Runner
+
+
+class Control(NamedTuple):
+    run: Run
+    start: str
+    reached: list[Reached]
+    """The calls whose trials start as this run did."""
+
+
+def fresh_control(runner: Runner) -> list[Control]:
+    run = runner.run(Request(start="fresh"))
+    return [Control(run, "fresh", run.reached)]
+
+
+def worker_controls(runner: Runner, swept_first_uses: set[object]) -> list[Control]:
+    """A worker's caches stay warm, so its second run is the plan, and what only the first did needs a fresh one.
+
+    That costs a process a trial, so a session sweeps each first use for one test only.
+    """
+    was_fresh = runner.is_fresh
+    first = runner.run(Request())
+    warm = runner.run(Request(start="warm")) if _repeats(first) and first.reached else first
+    if not _repeats(warm):
+        return [Control(first, "fresh", first.reached)] if was_fresh else fresh_control(runner)
+    again = {each.call.stack_id for each in warm.reached}
+    once = {_first_use(each.call) for each in first.reached if each.call.stack_id not in again and each.call.family}
+    once -= swept_first_uses
+    swept_first_uses |= once
+    cold = runner.run(Request(start="fresh")) if once and not was_fresh else first
+    first_uses = [each for each in cold.reached if each.call.stack_id not in again and _first_use(each.call) in once]
+    return [Control(warm, "warm", warm.reached), Control(cold, "fresh", first_uses if cold.outcome == "passed" else [])]
+
+
+def why_not_sweepable(control: Run) -> str:
+    if control.unmodelled:
+        return "; ".join(control.unmodelled)
+    if control.faults or control.fired:
+        return "it injects faults of its own"
+    if control.outcome == "passed":
+        return ""
+    cause = control.ending or control.raised or " ".join(control.notes)
+    return f"without any fault, the isolated run {control.outcome}" + (f" ({cause})" if cause else "")
+
+
+def _first_use(call: Call) -> object:
+    return call.function, call.stack[:2]
+
+
+def _repeats(run: Run) -> bool:
+    return run.outcome == "passed" and run.rerun is not None and run.rerun.outcome == "passed"

@@ -1,0 +1,17 @@
+"""A sign of life from a long sweep."""
+
+import time
+from collections.abc import Callable
+
+_SECONDS = 5
+
+
+class Progress:
+    def __init__(self, name: str, show: Callable[[str], None]) -> None:
+        self._name, self._show = name, show
+        self._shown = time.monotonic()
+
+    def __call__(self, done: int, total: int) -> None:
+        if time.monotonic() - self._shown >= _SECONDS:
+            self._shown = time.monotonic()
+            self._show(f"faultcuda: trial {done + 1:,} of {total:,} for {self._name}")

@@ -1,0 +1,104 @@
+"""What became of the error: `stale-error`, `swallowed` and `wrong-error`."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from faultcuda.plugin import Call, Finding, Raised, Trial, hookimpl
+
+_ASSERTIONS = {"builtins.AssertionError", "builtins.Failed", "_pytest.outcomes.Failed"}
+_ACCIDENTS = {"builtins.TypeError", "builtins.AttributeError", "builtins.NameError", "builtins.LookupError"}
+
+
+@hookimpl
+def faultcuda_check(trial: Trial) -> Iterator[Finding]:
+    failed, raised = trial.failed_call, trial.run.raised
+    if failed is None:
+        return
+    if trial.subject.is_command and (finding := _other_output(trial, failed)):
+        yield finding
+    if raised is None or trial.run.outcome != "failed" or "builtins.SystemExit" in raised.types:
+        return
+    if finding := _stale(trial, raised):
+        yield finding
+    elif _is_own_assertion(trial, raised, failed):
+        if not (raised.chained or _names_the_error(trial, raised) or _may_be_ignored(trial, failed)):
+            first_line = str(raised).strip().partition("\n")[0]
+            message = f"no error reached the test, which failed its own check at {trial.subject.where(raised.stack)}"
+            yield Finding("swallowed", message, details=first_line)
+    elif finding := _wrong(trial, raised):
+        yield finding
+
+
+def _other_output(trial: Trial, failed: Call) -> Finding | None:
+    run, control = trial.run, trial.control
+    if control is None or control.rerun is None or run.exit_code != 0 or failed.family == "destroy":
+        return None
+    if run.stdout_digest != control.stdout_digest == control.rerun.stdout_digest:
+        return Finding("swallowed", "it exited with status 0, and printed something else than it does without faults")
+    return None
+
+
+def _stale(trial: Trial, raised: Raised) -> Finding | None:
+    """A call whose status is thrown away has not been recovered from: reading the last error later is how it is checked."""
+    subject = trial.subject
+    for read in trial.run.stale_reads:
+        site = read.call.site
+        is_the_cause = site in raised.stack or _names_the_error(trial, raised)
+        if (
+            trial.recoverable
+            and is_the_cause
+            and not read.firing.status_discarded
+            and not subject.owns(read.firing.call.site)
+        ):
+            message = f"the code went on, then {read.call.function} at {subject.where(read.call)} read the old error: {raised}"
+            return Finding("stale-error", message)
+    return None
+
+
+def _wrong(trial: Trial, raised: Raised) -> Finding | None:
+    subject = trial.subject
+    what = f"{raised} at {subject.where(raised.stack)}"
+    if subject.raises:
+        names = " or ".join(name.rpartition(".")[2] for name in subject.raises)
+        message = f"expected {names}, but got {what}" if set(subject.raises).isdisjoint(raised.types) else ""
+    else:
+        is_accident = _ACCIDENTS.intersection(raised.types) and not _names_the_error(trial, raised)
+        message = f"the CUDA error is hidden by {what}" if is_accident else ""
+    return Finding("wrong-error", message, subject.blame(raised.stack)) if message else None
+
+
+def _is_own_assertion(trial: Trial, raised: Raised, failed: Call) -> bool:
+    """An assertion in the test, or in a helper beside it that the failed call's status did not pass through."""
+    subject = trial.subject
+    frames = [frame for frame in raised.stack if not frame.vendor]
+    if _ASSERTIONS.isdisjoint(raised.types) or not frames:
+        return False
+    if subject.owns(frames[0]):
+        return True
+    name = Path(frames[0].path).name
+    if frames[0].path not in {place.file for place in subject.body} and not re.fullmatch(
+        r"(conftest|test_.*|.*_test)\.py", name
+    ):
+        return False
+    below_the_test = [frame for frame in frames if not subject.owns(frame)]
+    maker = failed.site
+    return not any(
+        frame in failed.stack or (maker and (frame.path, frame.function) == (maker.path, maker.function))
+        for frame in below_the_test
+    )
+
+
+def _names_the_error(trial: Trial, raised: Raised) -> bool:
+    """Whether the exception shows the status, as `assert status == cudaSuccess` does."""
+    for error in trial.errors:
+        if any(name in raised.message for name in error.spellings()):
+            return True
+        if re.match(rf"assert (not )?({error.runtime}|{error.driver})( == 0)?$", raised.message, re.MULTILINE):
+            return True
+    return False
+
+
+def _may_be_ignored(trial: Trial, failed: Call) -> bool:
+    """Nobody can do anything about a refused release, and a call that the test makes itself is its own affair."""
+    return failed.family == "destroy" or trial.subject.owns(failed.site)

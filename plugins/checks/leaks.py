@@ -1,0 +1,115 @@
+"""`leak`: a resource that survives the run, and is no part of a pool or a cache."""
+
+import ast
+import linecache
+from collections import defaultdict
+from collections.abc import Iterator
+
+from faultcuda.plugin import Call, Finding, Frame, Run, Trial, format_size, hookimpl
+
+from .wording import resource
+
+
+@hookimpl
+def faultcuda_check(trial: Trial) -> Iterator[Finding]:
+    run, subject = trial.run, trial.subject
+    if not trial.recoverable or trial.exits or run.outcome in ("crashed", "hung"):
+        return
+    if trial.control is run:
+        yield from _growth(trial)
+        return
+    by_stack = defaultdict(list)
+    for call in run.survivors:
+        if not _is_cached(trial, call):
+            by_stack[call.stack_id].append(call)
+    for call, *more in by_stack.values():
+        times = f", {len(more) + 1} times over" if more else ""
+        message = f"{resource(call)}, acquired by {call.function} at {subject.where(call)}, was never released{times}"
+        is_certain = not _is_the_tests(trial, call) and (run.fired or not subject.is_command)
+        yield Finding("leak", message, _cause(trial, call), "error" if is_certain else "warning")
+    usual = dict(trial.control.pool_growth) if trial.control else {}
+    for pool, size in run.pool_growth:
+        if not usual.get(pool):
+            yield Finding("leak", f"{format_size(size)} of {pool}'s pool was still in use when the test had ended")
+
+
+def _growth(trial: Trial) -> Iterator[Finding]:
+    """A cache stops growing. This does not."""
+    run, rerun = trial.run, trial.run.rerun
+    if rerun is None or trial.subject.is_command:
+        return
+    retired = set(rerun.retired)
+    kept = {call.stack_id for call in run.survivors if call.handle not in retired}
+    for call in rerun.survivors:
+        if call.stack_id in kept and not _is_named_cache(trial, call):
+            message = (
+                f"{resource(call)}, acquired by {call.function} at {trial.subject.where(call)}, is left by every run"
+            )
+            yield Finding("leak", message, trial.subject.blame(call.stack), "warning")
+
+
+def _is_named_cache(trial: Trial, call: Call) -> bool:
+    return any(place.matches(call.stack) for place in trial.subject.caches)
+
+
+def _is_cached(trial: Trial, call: Call) -> bool:
+    control = trial.control
+    if _is_named_cache(trial, call):
+        return True
+    if control is None:
+        return call.is_lasting
+    cached = {each.stack_id for each in control.survivors}
+    if call.stack_id in cached:
+        return True
+    if _reached(control, call):
+        return False
+    # Only the error path came this way. It fills a cache if it stands in for a call that does, or is the same line.
+    is_substitute = trial.failed_call is not None and trial.failed_call.stack_id in cached
+    return call.is_lasting or is_substitute or any(each.stack[:2] == call.stack[:2] for each in control.survivors)
+
+
+def _reached(run: Run, call: Call) -> bool:
+    return any(each.call.stack_id == call.stack_id for each in run.reached)
+
+
+def _is_the_tests(trial: Trial, call: Call) -> bool:
+    """Whether the test acquired it, or would have released it in a later statement that the error skipped."""
+    subject, control, failed = trial.subject, trial.control, trial.failed_call
+    if subject.owns(call.site):
+        return True
+    if control is None or failed is None or (fault_line := _own_line(trial, failed.stack)) is None:
+        return False
+    releases = {each.call.stack_id: _own_line(trial, each.released_from) for each in control.reached}
+    release = releases.get(call.stack_id)
+    if (
+        release is None
+        or release.function != fault_line.function
+        or release.line <= fault_line.line
+        or _always_runs(release)
+    ):
+        return False
+    # What the failing statement acquired is the test's only if its owner came from an earlier one. Else it is half built.
+    owned = (each for each in trial.run.survivors if releases.get(each.stack_id) == release)
+    return any(_own_line(trial, each.stack) != fault_line for each in owned)
+
+
+def _own_line(trial: Trial, stack: tuple[Frame, ...]) -> Frame | None:
+    return next((frame for frame in reversed(stack) if trial.subject.owns(frame)), None)
+
+
+def _always_runs(frame: Frame) -> bool:
+    """Whether the line is in a `finally` block."""
+    source = "".join(linecache.getlines(frame.path)) if frame.path.endswith(".py") else ""
+    blocks = (node.finalbody for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Try) and node.finalbody)
+    return any(block[0].lineno <= frame.line <= (block[-1].end_lineno or 0) for block in blocks)
+
+
+def _cause(trial: Trial, call: Call) -> tuple[Frame, ...]:
+    """From the acquisition out to the function that held it when the error passed through."""
+    frames = tuple(frame for frame in call.stack if not frame.vendor)
+    passed = trial.failed_call.stack if trial.failed_call else ()
+    functions = {(frame.path, frame.function) for frame in passed}
+    for index, frame in enumerate(frames):
+        if (frame.path, frame.function) in functions and frame not in passed and not trial.subject.owns(frame):
+            return frames[: index + 1]
+    return trial.subject.blame(call.stack)

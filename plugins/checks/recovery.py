@@ -1,0 +1,58 @@
+"""`unrecovered`: state that an error left broken, though CUDA still works."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from faultcuda.plugin import Finding, Trial, hookimpl
+
+
+@hookimpl
+def faultcuda_check(trial: Trial) -> Iterator[Finding]:
+    if trial.run.fired and trial.recoverable and trial.run.outcome not in ("crashed", "hung"):
+        # The later signs usually follow from the earlier ones.
+        yield from islice(chain(_open_captures(trial), _changed_context(trial), _failed_rerun(trial)), 1)
+
+
+def _open_captures(trial: Trial) -> Iterator[Finding]:
+    subject = trial.subject
+    usual = {call.stack_id for call in trial.control.open_captures} if trial.control else set()
+    for call in trial.run.open_captures:
+        if call.stack_id not in usual:
+            message = f"the capture begun at {subject.where(call)} was left open"
+            yield Finding(
+                "unrecovered", message, subject.blame(call.stack), "warning" if subject.owns(call.site) else "error"
+            )
+
+
+def _changed_context(trial: Trial) -> Iterator[Finding]:
+    run, control, subject = trial.run, trial.control, trial.subject
+    switch, failed = run.context_switch, trial.failed_call
+    if control is None or switch is None or run.context_after in (run.context_before, control.context_after):
+        return
+    is_first_use = not run.context_before and run.context_after == "device 0" and control.context_after
+    could_not_switch_back = failed is not None and failed.switches_context
+    if not (is_first_use or could_not_switch_back or subject.owns(switch.site)):
+        message = (
+            f"{switch.function} at {subject.where(switch)} was not undone: the thread is left on "
+            f"{run.context_after or 'no context'}, and without faults on {control.context_after or 'no context'}"
+        )
+        yield Finding("unrecovered", message, subject.blame(switch.stack))
+
+
+def _failed_rerun(trial: Trial) -> Iterator[Finding]:
+    rerun, usual = trial.run.rerun, trial.control and trial.control.rerun
+    if (
+        rerun
+        and usual
+        and usual.outcome == "passed"
+        and rerun.outcome in ("failed", "crashed", "hung")
+        and not rerun.unmodelled
+    ):
+        stack = rerun.raised.stack if rerun.raised else rerun.ending_stack
+        how = (
+            f"failed at {trial.subject.where(stack)} with {rerun.raised}" if rerun.raised else rerun.ending or "failed"
+        )
+        is_in_the_test = bool(stack) and trial.subject.owns(next((frame for frame in stack if not frame.vendor), None))
+        yield Finding(
+            "unrecovered", f"the next run, without faults, {how}", () if is_in_the_test else trial.subject.blame(stack)
+        )

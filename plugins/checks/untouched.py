@@ -1,0 +1,67 @@
+"""A fault that changed nothing: `not-fired` and `unnoticed`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from faultcuda.plugin import Call, Finding, Run, Trial, hookimpl, plural
+
+_NEAREST = 5
+
+
+@hookimpl
+def faultcuda_check(trial: Trial) -> Iterator[Finding]:
+    run = trial.run
+    if run.outcome not in ("crashed", "hung"):
+        yield from _not_fired(trial)
+    failed, control = trial.failed_call, trial.control
+    if control and failed and failed.family != "destroy" and _looks_the_same(run, control):
+        yield Finding("unnoticed", "nothing changed at all, so its status is probably not checked", severity="warning")
+
+
+def _not_fired(trial: Trial) -> Iterator[Finding]:
+    fired = {firing.fault for firing in trial.run.fired}
+    for fault in trial.faults:
+        if str(fault) in fired:
+            continue
+        named = [each for each in trial.run.reached if fault.calls in (each.call.family, each.call.function, "any")]
+        if trial.control:
+            yield Finding(
+                "not-fired",
+                "a call of the run without faults was not made again: the test is not repeatable",
+                severity="warning",
+                fault=str(fault),
+            )
+        elif fault.calls == "exit":
+            yield Finding(
+                "not-fired", "no CUDA call was made while the process exited", severity="warning", fault=str(fault)
+            )
+        elif fault.memory_limit is None or not named:
+            seen = (
+                f"It names {plural(sum(each.count for each in named), 'call')} that the run made"
+                if named
+                else "The run made"
+            )
+            nearest = [
+                f"  {_describe(trial, each.call)}, {plural(each.count, 'time')}"
+                for each in (named or trial.run.reached)[:_NEAREST]
+            ]
+            details = "\n".join([f"{seen}:", *nearest]) if nearest else "The run made no CUDA call that faultcuda saw."
+            yield Finding("not-fired", f"{fault} matched no call", details=details, fault=str(fault))
+
+
+def _describe(trial: Trial, call: Call) -> str:
+    return f"{call.function}{f' of {call.kernel}' if call.kernel else ''} at {trial.subject.where(call)}"
+
+
+def _looks_the_same(run: Run, control: Run) -> bool:
+    """The same outcome and the same calls."""
+    if run.outcome != "passed" or run.unraisable or run.stdout_digest != control.stdout_digest:
+        return False
+    return _calls(run) == _calls(control)
+
+
+def _calls(run: Run) -> Counter[str]:
+    counts = Counter[str]()
+    for each in run.reached:
+        counts[each.call.stack_id] += each.count
+    return counts
