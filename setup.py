@@ -1,11 +1,40 @@
-"""What pyproject.toml cannot say: the folders that install under another name."""
+"""What pyproject.toml cannot say: the folders that install under another name, and how the native shim is built."""
 
-from setuptools import find_packages, setup
+import sys
+from pathlib import Path
+from subprocess import CalledProcessError
+
+from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 FOLDERS = {"faultcuda": "faultcuda", "faultcuda_plugins": "plugins", "faultcuda_kernels": "kernels"}
 
+
+class BuildStandIn(build_ext):
+    """It is a plain shared library, which does not depend on Python's version."""
+
+    def get_ext_filename(self, fullname: str) -> str:
+        return fullname.replace(".", "/") + ".so"
+
+    def build_extension(self, ext: Extension) -> None:
+        sys.path.insert(0, str(Path(__file__).parent))
+        from faultcuda._native.build import build_driver
+
+        target = Path(self.get_ext_fullpath(ext.name))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            build_driver(target)
+        except (OSError, CalledProcessError) as error:
+            raise CompileError(f"{error}. faultcuda will have only its Python shim.") from None
+
+
 setup(
     package_dir=FOLDERS,
-    packages=[name + suffix for name, folder in FOLDERS.items() for suffix in ["", *(f".{p}" for p in find_packages(folder))]],
-    package_data={"": ["py.typed", "*.cu", "*.cuh", "*.css", "*.html", "*.js"]},
+    packages=[
+        name + suffix for name, folder in FOLDERS.items() for suffix in ["", *(f".{p}" for p in find_packages(folder))]
+    ],
+    package_data={"": ["py.typed", "*.cu", "*.cuh", "*.css", "*.html", "*.js", "csrc/*"]},
+    ext_modules=[Extension("faultcuda._native.standin", [], optional=True)] if sys.platform == "linux" else [],
+    cmdclass={"build_ext": BuildStandIn},
 )

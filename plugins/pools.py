@@ -1,1 +1,48 @@
-"""Pools."""
+"""PyTorch's and CuPy's caching allocators. A warm pool makes no CUDA call, and hides what leaks inside it."""
+
+import ctypes
+import os
+import sys
+from contextlib import suppress
+from typing import Any
+
+from faultcuda.plugin import hookimpl
+
+
+@hookimpl
+def faultcuda_empty_pools() -> dict[str, int]:
+    """It imports no framework, and does not start CUDA in one."""
+    in_use = {}
+    if (torch := sys.modules.get("torch")) and hasattr(torch, "cuda") and torch.cuda.is_initialized():
+        in_use["PyTorch"] = _empty_torch(torch)
+    if hasattr(cupy := sys.modules.get("cupy"), "get_default_memory_pool") and _has_context():
+        in_use["CuPy"] = _empty_cupy(cupy)
+    return in_use
+
+
+def _empty_torch(torch: Any) -> int:
+    with suppress(RuntimeError):  # The device is broken, or a capture is open.
+        # cuBLAS's workspaces count as bytes in use. But a captured graph, which has a pool of its own, points into them.
+        if not any(any(segment["segment_pool_id"]) for segment in torch.cuda.memory_snapshot()):
+            torch._C._cuda_clearCublasWorkspaces()
+        if not torch.cuda.is_current_stream_capturing():
+            torch.cuda.empty_cache()
+            getattr(torch._C, "_host_emptyCache", int)()
+    return sum(torch.cuda.memory_allocated(device) for device in range(torch.cuda.device_count()))
+
+
+def _empty_cupy(cupy: Any) -> int:
+    pool = cupy.get_default_memory_pool()
+    with suppress(RuntimeError):
+        if not cupy.cuda.get_current_stream().is_capturing():
+            cupy.fft.config.get_plan_cache().clear()  # Each plan holds a work area.
+            pool.free_all_blocks()
+            cupy.get_default_pinned_memory_pool().free_all_blocks()
+    return int(pool.used_bytes())
+
+
+def _has_context() -> bool:
+    context = ctypes.c_void_p()
+    with suppress(OSError):
+        ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD).cuCtxGetCurrent(ctypes.byref(context))
+    return bool(context)

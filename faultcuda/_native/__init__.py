@@ -3,8 +3,9 @@
 Importing this loads neither CUDA nor NumPy.
 """
 
-from .commands import environment, read
+from .commands import environment, read, thread_stacks
 from .library import problem
 from .session import Native, Tally, attach
+from .symbols import demangle
 
-__all__ = ["Native", "Tally", "attach", "environment", "problem", "read"]
+__all__ = ["Native", "Tally", "attach", "demangle", "environment", "problem", "read", "thread_stacks"]

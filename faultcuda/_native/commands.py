@@ -1,17 +1,80 @@
 """The shim in other processes."""
 
+import ctypes
+import os
+import re
+import signal
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from .._errors import UsageError
 from .._records import Run
 from .._rules import Fault
+from . import library, rules
+from .layout import struct
+from .traces import Trace, merge
+
+_TRACES = "FAULTCUDA_TRACES"
 
 
 def environment(folder: Path, faults: Sequence[Fault], device: str, whole_stacks: bool) -> dict[str, str]:
     """The variables to add to a command's, so that it and all that it starts write their traces to `folder`."""
-    return {}
+    folder, driver = folder.absolute(), library.find_driver(device)
+    if not (driver and library.STAND_IN.exists()):
+        return {}
+    if len(faults) > rules.MAX_RULES:
+        raise UsageError(rules.TOO_MANY)
+    if re.search(r"[\s:]", str(folder)):
+        raise UsageError(f"no library can be preloaded from {folder}. Point TMPDIR at a path with no space or colon.")
+    try:
+        (folder / "rules").write_bytes(b"".join(bytes(rules.encode(fault)) for fault in faults))
+        stand_in = library.link(folder, driver)
+    except OSError as error:
+        raise UsageError(f"cannot write to {folder} ({error.strerror}). Point TMPDIR elsewhere.") from None
+    return {
+        **(library.unpooled() if faults or whole_stacks else {}),
+        _TRACES: str(folder),
+        "FAULTCUDA_WHOLE_STACKS": "1" if whole_stacks else "",
+        "LD_PRELOAD": f"{stand_in}:{os.environ.get('LD_PRELOAD', '')}".rstrip(":"),
+        # Otherwise a program that was built with AddressSanitizer refuses to start behind any preloaded library.
+        "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}".rstrip(":"),
+    }
+
+
+def inherited_specs() -> list[str]:
+    """The faults that `environment` gave this process, in the order in which C armed them."""
+    with suppress(KeyError, OSError):
+        data, rule = Path(os.environ[_TRACES], "rules").read_bytes(), struct("rule")
+        return [os.fsdecode(each.spec) for each in (rule * (len(data) // ctypes.sizeof(rule))).from_buffer_copy(data)]
+    return []
 
 
 def read(folder: Path) -> Run:
-    """What the processes that wrote to `folder` did, even if they crashed."""
-    return Run()
+    """What the processes that wrote to `folder` did, even if they crashed. Only one that unwound has survivors."""
+    run = Run()
+    for trace in sorted(map(Trace.load, folder.glob("*.trace")), key=lambda each: each.head.started):
+        run.absorb(trace.summarize(with_survivors=trace.head.unwound and not trace.head.log.crash))
+    run.reached = merge(run.reached)
+    return run
+
+
+def thread_stacks(folder: Path) -> Run:
+    """Where a hung command's threads are, as `ending_stack` and `ending_details`. Call it before the kill."""
+    run, tgkill = Run(), ctypes.CDLL(None).syscall
+    for path in folder.glob("*.trace"):
+        pid = Trace.load(path).head.pid
+        with suppress(OSError):
+            if str(path.resolve()) not in Path(f"/proc/{pid}/maps").read_text(errors="surrogateescape"):
+                continue
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                tgkill({"x86_64": 234, "aarch64": 131}[os.uname().machine], pid, int(thread), int(signal.SIGRTMAX))
+            time.sleep(0.2)
+        trace = Trace.load(path)
+        for each in trace.head.log.threads[: trace.head.log.thread_stacks]:
+            stack = trace.stack(each.site)
+            lines = "".join(f"  {frame.path}:{frame.line} in {frame.function}\n" for frame in stack)
+            run.ending_details += f"Thread {os.fsdecode(each.thread)} of process {pid}:\n{lines}" if stack else ""
+            run.ending_stack = run.ending_stack or (stack if not all(frame.vendor for frame in stack) else ())
+    return run

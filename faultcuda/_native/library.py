@@ -1,6 +1,75 @@
 """Finding the stand-in and the driver behind it."""
 
+import ctypes
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+from .build import DRIVER_LINK
+
+NAME = "libcuda.so.1"
+STAND_IN = Path(__file__).with_name("standin.so")
+
+# In a process of its own, because whichever library is loaded first gets the name.
+_FIND_DRIVER = f"""
+import ctypes, sys
+found = (ctypes.c_char_p * 4)()
+ctypes.CDLL("libdl.so.2").dladdr(ctypes.CDLL("{NAME}").cuInit, found)
+sys.stdout.buffer.write(found[0])
+"""
+
 
 def problem() -> str | None:
     """Why the native shim is unavailable, with the cure. It loads nothing into this process."""
-    return "the native shim is not built."
+    if not STAND_IN.exists():
+        return (
+            "faultcuda was installed without a C compiler, so it sees only calls made through cuda.bindings. "
+            "Install gcc or clang, then `pip install --force-reinstall --no-cache-dir --no-deps faultcuda`."
+        )
+    if library := loaded():
+        return (
+            None
+            if hasattr(library, "faultcuda_trace")
+            else (
+                "CUDA was loaded before faultcuda, so it sees only calls made through cuda.bindings. "
+                "Give pytest `-p faultcuda` as its first plugin, or start the program with `faultcuda run --`."
+            )
+        )
+    if not find_driver("gpu"):
+        return f"there is no NVIDIA driver ({NAME}). Install one, or add its folder to LD_LIBRARY_PATH."
+    return None
+
+
+def loaded() -> ctypes.CDLL | None:
+    """Whichever library has the driver's name in this process."""
+    try:
+        return ctypes.CDLL(NAME, os.RTLD_NOLOAD)
+    except OSError:
+        return None
+
+
+def find_driver(device: str) -> Path | None:
+    """The library to put behind the stand-in."""
+    return _search(os.environ.get("LD_LIBRARY_PATH", "")) if device == "gpu" else None
+
+
+@cache
+def _search(library_path: str) -> Path | None:
+    variables = {**os.environ, "LD_LIBRARY_PATH": library_path, "LD_PRELOAD": ""}
+    probe = subprocess.run([sys.executable, "-I", "-S", "-c", _FIND_DRIVER], capture_output=True, env=variables)
+    return None if probe.returncode else Path(os.fsdecode(probe.stdout)).absolute()
+
+
+def link(folder: Path, driver: Path) -> Path:
+    """Put links to the stand-in and the driver side by side, and return the one to load."""
+    for name, target in {NAME: STAND_IN, "libcuda.so": STAND_IN, DRIVER_LINK: driver}.items():
+        (folder / name).unlink(missing_ok=True)
+        (folder / name).symlink_to(target)
+    return folder / NAME
+
+
+def unpooled() -> dict[str, str]:
+    """JAX's pool cannot be emptied, so no allocation after its first would reach CUDA. This setting turns it off."""
+    return {name: os.environ.get(name, "platform") for name in ["XLA_PYTHON_CLIENT_ALLOCATOR"]}

@@ -1,65 +1,181 @@
 """The shim in this process."""
 
+import ctypes
+import os
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
+from .._catalog import KINDS
+from .._errors import UsageError
 from .._records import Run
 from .._rules import Fault
+from . import library, rules
+from .commands import inherited_specs
+from .interpreter import describe_interpreter
+from .stacks import is_pooled
+from .traces import Trace
+
+_WORD = ctypes.c_uint64
+_KIND_NUMBERS = {name: number for number, name in enumerate(KINDS)}
 
 
 class Tally:
     """An armed fault's counts, which both shims share."""
 
-    matches: int
+    def __init__(self, shim: ctypes.CDLL, slot: int, fault: Fault) -> None:
+        self.slot, self.fault = slot, fault
+        self._count, self._charge = shim.faultcuda_count, shim.faultcuda_charge
+
+    @property
+    def matches(self) -> int:
+        return int(self._count(self.slot, 0))
 
     def next_match(self) -> int:
         """Count a matching call, and return its number, from 1."""
-        raise NotImplementedError
+        return int(self._count(self.slot, 1))
 
     def charge(self, size: int) -> int:
         """Add to the bytes allocated under the fault (negative for a release), and return the sum."""
-        raise NotImplementedError
+        return int(self._charge(self.slot, size))
+
+
+class _Shared:
+    """A field of the trace's head."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, native: "Native", owner: type) -> int:
+        return int(getattr(native._trace.head, self._name))
+
+    def __set__(self, native: "Native", value: int) -> None:
+        setattr(native._trace.head, self._name, value)
 
 
 class Native:
-    sticky: int
+    sticky = _Shared()
     """The sticky error that every call now returns, or 0. Both shims read and write it."""
-    pending: int
+    pending = _Shared()
     """The sticky error that the next synchronizing call will reveal, or 0."""
+
+    def __init__(self, shim: ctypes.CDLL) -> None:
+        for name in "count", "charge", "holds", "name_thread":
+            getattr(shim, f"faultcuda_{name}").argtypes = [_WORD, ctypes.c_char_p if name == "name_thread" else _WORD]
+        for name in "count", "charge", "quiet", "trace":
+            getattr(shim, f"faultcuda_{name}").restype = ctypes.c_int64
+        self._shim = shim
+        self._trace = Trace(shim.faultcuda_trace())
+        self._inherited = inherited_specs()
+        self._unclaimed = dict(enumerate(self._inherited))
+        self._armed: list[Tally] = []
+        self._outer_profiler: Any = None
+        shim.faultcuda_read_python(ctypes.byref(describe_interpreter()))
+        self._name_thread(threading.main_thread())
 
     def begin(self, whole_stacks: bool) -> None:
         """Start a run. Without `whole_stacks`, only calls that a rule or the ledger needs get a stack."""
+        self._shim.faultcuda_begin(_WORD(whole_stacks))
 
     def arm(self, fault: Fault) -> Tally:
         """A fault that `environment` gave this process is armed already, and its tally is returned."""
-        raise NotImplementedError
+        slot = next((slot for slot, spec in self._unclaimed.items() if spec == str(fault)), None)
+        if slot is None and (slot := self._shim.faultcuda_arm(ctypes.byref(rules.encode(fault)))) < 0:
+            raise UsageError(rules.TOO_MANY)
+        self._unclaimed.pop(slot, None)
+        self._armed.append(tally := Tally(self._shim, slot, fault))
+        self._follow_threads()
+        return tally
 
-    def disarm(self, tally: Tally) -> None: ...
+    def disarm(self, tally: Tally) -> None:
+        if tally in self._armed and tally.slot >= len(self._inherited):
+            self._armed.remove(tally)
+            self._shim.faultcuda_disarm(_WORD(tally.slot))
+            self._follow_threads()
 
     def quiet_flag(self) -> memoryview:
         """This thread's byte. While it is 1, calls are neither counted nor failed."""
-        raise NotImplementedError
+        return memoryview((ctypes.c_ubyte * 1).from_address(self._shim.faultcuda_quiet())).cast("B")
 
     def lasting(self, on: bool) -> None:
-        """While on, no thread's calls are reached or failed, and what they acquire is no survivor. It nests."""
+        """While on, no thread's calls are reached or failed, and what they acquire is no survivor."""
+        self._trace.head.lasting = on
 
     def exiting(self) -> None:
         """Say that the process has begun to exit, which is when EXIT faults start to match."""
+        self._shim.faultcuda_exiting()
 
     def holds(self, resource: str, handle: int) -> bool:
         """Whether the driver has handed this out and not got it back, through either shim."""
-        raise NotImplementedError
+        return bool(self._shim.faultcuda_holds(_KIND_NUMBERS[resource], handle))
 
     def observe(self) -> Run:
         """What happened since `begin`."""
-        raise NotImplementedError
+        return self._trace.summarize(with_survivors=True)
 
     def settle(self) -> None:
         """End a test: clear the sticky and last errors, end open captures, and perform refused releases."""
+        self._shim.faultcuda_clear_errors()
+        for capture in self._trace.captures():
+            self._shim.faultcuda_end_capture(_WORD(capture.handle))
+        for resource in self._trace.resources():
+            # A pool may keep a block that it could not free, and hand it out again.
+            if resource.refused and not is_pooled(self._trace.frames(resource.released_by)):
+                for _ in range(resource.refused):
+                    self._shim.faultcuda_settle(ctypes.byref(resource))
+        for name in "libcudart.so.12", "libcudart.so.13":
+            with suppress(OSError):
+                ctypes.CDLL(name, os.RTLD_NOLOAD).cudaGetLastError()
+
+    def keep_in(self, folder: Path) -> None:
+        self._shim.faultcuda_keep_in(os.fsencode(folder.absolute()))
+
+    def _follow_threads(self) -> None:
+        """While a fault selects a thread, tell C the name of each. A profiler is the one hook at a thread's start."""
+        following = threading.getprofile() == self._greet_thread
+        if any(tally.fault.thread for tally in self._armed):
+            if not following:
+                self._outer_profiler = threading.getprofile()
+                threading.setprofile(self._greet_thread)
+            for thread in threading.enumerate():
+                self._name_thread(thread)
+        elif following:
+            threading.setprofile(self._outer_profiler)
+
+    def _greet_thread(self, *event: Any) -> None:
+        self._name_thread(threading.current_thread())
+        sys.setprofile(self._outer_profiler)
+        if self._outer_profiler:
+            self._outer_profiler(*event)
+
+    def _name_thread(self, thread: threading.Thread) -> None:
+        if thread.native_id:
+            self._shim.faultcuda_name_thread(thread.native_id, rules.thread_name(thread.name))
 
 
 def attach(device: str, folder: Path | None) -> Native | None:
     """Load the stand-in, or find the one that is loaded. None on the simulator, or if there is a `problem`.
 
-    With a `folder`, the trace is kept there for `read`. Raises FaultcudaError if CUDA was loaded first.
+    With a `folder`, the trace is kept there for `read`.
     """
-    return None
+    if device != "gpu" or library.problem():
+        return None
+    native = _attach(device)
+    if folder:
+        native.keep_in(folder)
+    return native
+
+
+@cache
+def _attach(device: str) -> Native:
+    if shim := library.loaded():
+        return Native(shim)
+    os.environ.update(library.unpooled())
+    driver = library.find_driver(device)
+    assert driver
+    with TemporaryDirectory(prefix="faultcuda-") as links:
+        return Native(ctypes.CDLL(str(library.link(Path(links), driver))))

@@ -1,0 +1,88 @@
+"""Compiling a stand-in from csrc/ and the catalog. It needs a C compiler, and nothing of CUDA's."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .._catalog import FUNCTIONS, KINDS, Effect, Function, find_error
+
+SOURCES = Path(__file__).with_name("csrc")
+DRIVER_LINK = "libfaultcuda_driver.so"
+"""The stand-in depends on a link with this name beside it. So what it has no hook for is found in the real driver."""
+
+_FLAGS = ["-std=gnu11", "-O2", "-g", "-shared", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables"]
+_LINKING = ["-pthread", "-ldl", "-Wl,-Bsymbolic,-z,nodelete,-z,separate-code,--disable-new-dtags,-rpath,$ORIGIN"]
+
+
+def build_driver(target: Path, flags: Sequence[str] = ()) -> None:
+    """The stand-in for libcuda.so.1, which also holds the shim. Raises OSError or CalledProcessError."""
+    lines = (SOURCES / "exports.txt").read_text().splitlines()
+    exported = {name for line in lines if not line.startswith("#") for name in line.split()}
+    exported.update(name for name, function in FUNCTIONS.items() if not function.is_runtime)
+    shim = [str(path) for path in sorted(SOURCES.glob("*.c")) if path.name != "hooks.c"]
+    build(target, "libcuda.so.1", exported, DRIVER_LINK, [*shim, "catalog.c", *flags])
+
+
+def build(target: Path, name: str, symbols: Iterable[str], behind: str, shim: Sequence[str]) -> None:
+    """A library called `name`, whose symbols go through the shim to the library that the link `behind` points at.
+
+    `shim` is the compiler's arguments that supply the shim: its sources, or the driver's stand-in to share that one's.
+    """
+    compiler = shlex.split(os.environ.get("CC", "cc"))
+    with TemporaryDirectory() as folder:
+        generated = {
+            "catalog.h": _catalog_header(),
+            "catalog.c": _catalog_source(),
+            "symbols.h": _symbols_header(name, symbols, behind),
+            "empty.c": "",
+        }
+        for file, text in generated.items():
+            Path(folder, file).write_text(text)
+        placeholder = ["-shared", "empty.c", f"-Wl,-soname,{behind}", "-o", behind]
+        library = [*_FLAGS, "-I.", f"-I{SOURCES}", str(SOURCES / "hooks.c"), "-Wl,--no-as-needed", *shim, behind]
+        for arguments in placeholder, [*library, *_LINKING, f"-Wl,-soname,{name}", "-o", str(target.absolute())]:
+            subprocess.run([*compiler, *arguments], cwd=folder, check=True)
+
+
+def _symbols_header(name: str, symbols: Iterable[str], behind: str) -> str:
+    return (
+        f"#define SYMBOLS(X) {' '.join(f'X({symbol})' for symbol in sorted(symbols))}\n"
+        f'#define BEHIND "{behind}"\n'
+        f'#define UNVERSIONED_NAME "{name.rpartition(".")[0]}"\n'
+    )
+
+
+def _catalog_header() -> str:
+    constants = {name: effect.value for name, effect in Effect.__members__.items()}
+    constants |= {f"kind_{name}": index for index, name in enumerate(KINDS)}
+    constants["function_count"] = len(FUNCTIONS)
+    members = "".join(f"    {name.upper()} = {value},\n" for name, value in constants.items())
+    return f'#define DRIVER_LINK "{DRIVER_LINK}"\nenum {{\n{members}}};\n'
+
+
+def _catalog_source() -> str:
+    kinds = "".join(
+        f"    {{{find_error(kind.bad_release).driver}, {kind.counted:d}, {kind.lasting:d}, {kind.in_context:d}}},\n"
+        for kind in KINDS.values()
+    )
+    functions = "".join(f"    {{{_row(FUNCTIONS[name])}}},\n" for name in sorted(FUNCTIONS))
+    return (
+        f'#include "shim.h"\nstruct kind kinds[] = {{\n{kinds}}};\n'
+        f"const struct function functions[] = {{\n{functions}}};\n"
+    )
+
+
+def _row(function: Function) -> str:
+    roles = function.arguments
+
+    def position(*starts: str) -> int:
+        return next((index for index, role in enumerate(roles) if role.startswith(starts)), -1)
+
+    kind, handle = function.acquires or function.releases, position("+", "=", "-")
+    resource = f"&kinds[KIND_{kind.name.upper()}], '{roles[handle][0]}'" if kind else "NULL, 0"
+    sizes = sum(1 << index for index, role in enumerate(roles) if role == "size")
+    positions = f"{handle}, {position('stream')}, {position('kernel')}, {sizes}"
+    return f'"{function.name}", "{function.family or ""}", {function.effects.value}, {resource}, {positions}'

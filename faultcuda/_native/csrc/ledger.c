@@ -1,0 +1,102 @@
+/* Which resources are alive, who acquired them, and which were released lately. */
+#include "shim.h"
+
+/* A second release of an older handle goes to CUDA, and is reported if CUDA refuses it. */
+static struct resource *released[1 << 14];
+static uint64_t releases;
+static struct resource *unused;
+
+static uint64_t key_of(const struct kind *kind, uint64_t handle) { return mix(mix(handle, 'R'), (uintptr_t)kind); }
+
+struct resource *find_resource(const struct kind *kind, uint64_t handle) { return look_up(key_of(kind, handle)); }
+
+static void end_life(struct resource *resource) {
+    refund(resource->charged, resource->rules_armed, resource->size);
+    *(resource->newer ? &resource->newer->older : &trace->newest) = resource->older;
+    if (resource->older) resource->older->newer = resource->newer;
+    resource->count = resource->refused = 0;
+}
+
+/* Its handle becomes unknown, and not released. */
+void forget(struct resource *resource) {
+    if (resource->count) end_life(resource);
+    withdraw(resource);
+    resource->releases_before = UINT64_MAX;
+    resource->newer = unused;
+    unused = resource;
+}
+
+static struct resource *add_resource(const struct kind *kind, uint64_t handle) {
+    struct resource *resource = unused ?: allocate(sizeof *resource);
+    if (unused) unused = unused->newer;
+    if (resource) insert(resource, key_of(kind, handle));
+    return resource;
+}
+
+struct resource *acquire(struct kind *kind, const struct facts *facts, uint64_t context) {
+    struct resource *resource = find_resource(kind, facts->handle) ?: add_resource(kind, facts->handle);
+    if (!resource) return NULL;
+    if (resource->count && kind->counted) {
+        resource->count++;
+        return resource;
+    }
+    if (resource->count) end_life(resource);
+    resource->site = facts->site;
+    resource->run = trace->run;
+    resource->kind = kind;
+    resource->handle = facts->handle;
+    resource->size = facts->size;
+    resource->context = context;
+    resource->count = 1;
+    resource->charged = facts->charged;
+    resource->rules_armed = rules_armed;
+    resource->releases_before = UINT64_MAX;
+    resource->settled = false;
+    resource->newer = NULL;
+    if ((resource->older = trace->newest)) trace->newest->newer = resource;
+    return trace->newest = resource;
+}
+
+static void remember_release(struct resource *resource, struct site *site) {
+    struct resource **turn = &released[releases % LENGTH(released)];
+    if (*turn && (*turn)->releases_before == releases - LENGTH(released)) forget(*turn);
+    *turn = resource;
+    resource->releases_before = releases++;
+    resource->released_by = site;
+}
+
+void release(struct resource *resource, struct site *site) {
+    struct log *log = &trace->log;
+    if (resource->count > 1) {
+        resource->count--;
+        resource->refused -= resource->refused > 0;
+        return;
+    }
+    bool of_this_run = resource->site && resource->run == trace->run;
+    if (of_this_run) resource->site->released_from = site;
+    else if (site && log->retirements < LENGTH(log->retired)) log->retired[log->retirements++] = resource->handle;
+    end_life(resource);
+    if (resource->kind->counted) forget(resource);
+    else remember_release(resource, site);
+}
+
+void forget_context(uint64_t context) {
+    for (struct resource *resource = trace->newest, *older; resource; resource = older) {
+        older = resource->older;
+        if (resource->kind->in_context && (!context || resource->context == context)) forget(resource);
+    }
+}
+
+void note_bad_release(struct event event, struct site *earlier) {
+    struct log *log = &trace->log;
+    if (event.site && log->bad_releases < LENGTH(log->bad))
+        log->bad[log->bad_releases++] = (struct bad_release){event, earlier};
+}
+
+PUBLIC int faultcuda_holds(uint64_t kind, uint64_t handle) {
+    lock();
+    struct resource *resource = find_resource(&kinds[kind], handle);
+    bool held = resource && resource->count;
+    unlock();
+    return held;
+}

@@ -1,0 +1,79 @@
+/* The process's start, exit and death. Its exit is seen only if this library was preloaded. */
+#include "shim.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+
+static bool is_command;
+
+static void start(void) {
+    const char *folder = getenv("FAULTCUDA_TRACES");
+    is_command = folder;
+    find_driver();
+    open_trace(folder);
+    STORE(trace->whole_stacks, folder && getenv("FAULTCUDA_WHOLE_STACKS") && *getenv("FAULTCUDA_WHOLE_STACKS"));
+    if (folder) inherit_rules(folder);
+}
+
+void faultcuda_start(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+}
+
+/* Exit. Thread-local destructors run before any atexit handler, so no handler would come early enough. */
+
+typedef int main_function(int, char **, char **);
+static main_function *real_main;
+
+static int watched_main(int count, char **arguments, char **environment) {
+    int code = real_main(count, arguments, environment);
+    STORE(trace->unwound, 1);
+    faultcuda_exiting();
+    return code;
+}
+
+PUBLIC int __libc_start_main(main_function *main, int count, char **arguments, void *a, void *b, void *c, void *d) {
+    __typeof__(__libc_start_main) *real = dlsym(RTLD_NEXT, "__libc_start_main");
+    real_main = main;
+    return real(watched_main, count, arguments, a, b, c, d);
+}
+
+PUBLIC void exit(int code) {
+    __typeof__(exit) *real = dlsym(RTLD_NEXT, "exit");
+    if (python_has_ended()) STORE(trace->unwound, 1);
+    if (lock_soon()) unlock(), faultcuda_exiting(); /* A signal handler may call exit. */
+    real(code);
+    __builtin_unreachable();
+}
+
+/* Death. */
+
+static void note_stack(int signal) {
+    int error = errno;
+    if (lock_soon()) {
+        struct log *log = &trace->log;
+        struct site *site = site_of("", 0, (uintptr_t)__builtin_dwarf_cfa(), (uintptr_t)__builtin_return_address(0));
+        if (signal != SIGRTMAX) {
+            log->crash = site;
+        } else if (log->thread_stacks < LENGTH(log->threads)) {
+            log->threads[log->thread_stacks].site = site;
+            thread_name(log->threads[log->thread_stacks].thread);
+            STORE(log->thread_stacks, log->thread_stacks + 1);
+        }
+        unlock();
+    }
+    if (signal != SIGRTMAX) raise(signal); /* Its default action is back by now. */
+    errno = error;
+}
+
+/* Note the stack of a crash, and of each thread that is sent SIGRTMAX. The program's own handlers stay. */
+void watch_signals(void) {
+    const int signals[] = {SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGRTMAX};
+    for (size_t i = 0; is_command && i < LENGTH(signals); i++) {
+        struct sigaction old, new = {.sa_handler = note_stack, .sa_flags = signals[i] == SIGRTMAX ? SA_RESTART : SA_RESETHAND};
+        if (!sigaction(signals[i], NULL, &old) && old.sa_handler == SIG_DFL) sigaction(signals[i], &new, NULL);
+    }
+}

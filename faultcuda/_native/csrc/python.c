@@ -1,0 +1,87 @@
+/* The Python stack of this thread, read without the GIL as faulthandler does: its frames cannot change meanwhile. */
+#include "shim.h"
+
+#include <pthread.h>
+#include <stdio.h>
+
+#define AT(object, offset) (*(char **)((object) + (offset)))
+#define CALL(result, function, ...) ((result(*)(__VA_ARGS__))python.function)
+
+static struct python python;
+
+PUBLIC void faultcuda_read_python(const struct python *layout) {
+    lock();
+    python = *layout;
+    unlock();
+}
+
+/* Python calls exit itself, once it has unwound. */
+bool python_has_ended(void) { return python.Py_IsInitialized && !CALL(int, Py_IsInitialized, void)(); }
+
+bool is_interpreter(uintptr_t function) { return python.PyCode_Type && function == python._PyEval_EvalFrameDefault; }
+
+/* This frame or the first beyond it that runs code. The interpreter has some for its own use. */
+static char *running(char *frame) {
+    enum { OBJECT_TYPE = 8 };
+    while (frame && (uintptr_t)AT(AT(frame, python.frame_code), OBJECT_TYPE) != python.PyCode_Type)
+        frame = AT(frame, python.frame_previous);
+    return frame;
+}
+
+static char *innermost_frame(void) {
+    if (!python.PyCode_Type) return NULL;
+    /* Python's exit frees the other threads' states while they run. */
+    if (!CALL(int, Py_IsInitialized, void)() && pthread_self() != python.main_thread) return NULL;
+    char *holder = CALL(char *, PyGILState_GetThisThreadState, void)();
+    if (holder && python.thread_cframe) holder = AT(holder, python.thread_cframe);
+    return holder ? running(AT(holder, python.current_frame)) : NULL;
+}
+
+static char *outer_frame(char *frame) { return running(AT(frame, python.frame_previous)); }
+
+/* The name is part of it because the address of freed code is used again. */
+static uint64_t frame_key(char *frame) {
+    char *name = AT(AT(frame, python.frame_code), python.code_qualname);
+    return (uintptr_t)AT(frame, python.frame_instruction) ^ (uintptr_t)name << 17;
+}
+
+uint64_t python_key(uint64_t key) {
+    int depth = 0;
+    for (char *frame = innermost_frame(); frame && depth++ < MAX_FRAMES; frame = outer_frame(frame))
+        key = mix(key, frame_key(frame));
+    return key;
+}
+
+/* Python's own encoders allocate, which needs the GIL. */
+static char *keep_string(char *string) {
+    char text[4096], *end = text;
+    long length = CALL(long, PyUnicode_GetLength, char *)(string);
+    for (long i = 0; i < length && end < text + sizeof text - 11; i++) {
+        unsigned letter = CALL(unsigned, PyUnicode_ReadChar, char *, long)(string, i);
+        if (letter >= ' ' && letter <= '~' && letter != '\\') *end++ = letter;
+        else end += snprintf(end, 11, "\\U%08x", letter);
+    }
+    *end = 0;
+    return keep_text(text);
+}
+
+static struct frame *describe(char *frame) {
+    uint64_t key = mix(frame_key(frame), 'P');
+    struct frame *record = look_up(key);
+    if (record || !(record = allocate(sizeof *record))) return record;
+    char *code = AT(frame, python.frame_code);
+    int offset = AT(frame, python.frame_instruction) - (code + python.code_instructions);
+    int line = CALL(int, PyCode_Addr2Line, char *, int)(code, offset);
+    record->path = keep_string(AT(code, python.code_filename));
+    record->function = keep_string(AT(code, python.code_qualname));
+    record->place = line > 0 ? line : 0;
+    insert(record, key);
+    return record;
+}
+
+int python_frames(struct frame *frames[MAX_FRAMES]) {
+    int depth = 0;
+    for (char *frame = innermost_frame(); frame && depth < MAX_FRAMES; frame = outer_frame(frame))
+        frames[depth++] = describe(frame);
+    return depth;
+}

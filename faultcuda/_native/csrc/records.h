@@ -1,0 +1,153 @@
+/* What C shares with Python. layout.py reads this file, so keep to one plain field a line. */
+#pragma once
+#include <stdint.h>
+
+/* The head of a record that can be looked up. */
+struct entry {
+    struct entry *chained;
+    uint64_t key;
+};
+
+struct frame {
+    struct entry entry;
+    char *path;     /* A binary, or a Python file. */
+    char *function; /* Only a Python frame has one. Its texts are backslash-escaped. */
+    uint64_t place; /* The address within the binary, or the line. */
+};
+
+/* One function, called from one stack, with one kernel. */
+struct site {
+    struct entry entry;
+    char *function;
+    char *kernel;
+    struct frame **frames; /* Innermost first. */
+    uint64_t depth;
+    uint64_t frees_null;
+    uint64_t run; /* The next three fields belong to this run. */
+    uint64_t count;
+    struct site *reached_before;
+    struct site *released_from;
+    uint64_t rules_armed; /* When the next two were filled: a bit for each rule. */
+    uint64_t asked;
+    uint64_t selected;
+};
+
+struct resource {
+    struct entry entry;
+    struct resource *older; /* Among the live ones. */
+    struct resource *newer;
+    struct site *site; /* Null if no run answers for it. */
+    uint64_t run;
+    uint64_t handle;
+    uint64_t size;
+    uint64_t context;
+    uint64_t count;   /* 0 once it is released. */
+    uint64_t refused; /* How many of its releases were failed. */
+    uint64_t rules_armed;
+    uint64_t charged; /* The rules whose budgets it is on. */
+    struct kind *kind;
+    struct hook *release; /* How to make the refused release. */
+    uint64_t release_size;
+    struct site *released_by; /* Or refused to. */
+    uint64_t releases_before; /* Its turn among the remembered releases. */
+    uint64_t settled;         /* The shim released it on the program's behalf. */
+};
+
+struct event {
+    struct site *site;
+    uint64_t handle;
+    uint64_t size;
+    uint64_t status;
+};
+
+struct firing {
+    struct event event;
+    char *spec;
+    char thread[64];
+};
+
+struct bad_release {
+    struct event event;
+    struct site *earlier; /* Null if it is only that CUDA refused it. */
+};
+
+struct thread_stack {
+    struct site *site;
+    char thread[64];
+};
+
+/* What one run did. `begin` clears it. */
+struct log {
+    struct site *reached;
+    uint64_t events;
+    uint64_t events_before_firing;
+    uint64_t firings;
+    uint64_t bad_releases;
+    uint64_t retirements;
+    uint64_t thread_stacks;
+    struct site *crash;
+    struct firing last_firing;
+    struct event timeline[64]; /* A ring, which stops half a turn after the first firing. */
+    struct firing fired[256];
+    struct bad_release bad[32];
+    struct thread_stack threads[64];
+    uint64_t retired[1024];
+};
+
+/* The head of the mapped file. Every other record follows it, and pointers are those of the process that wrote it. */
+struct trace {
+    uint64_t address;
+    uint64_t used;
+    uint64_t lost; /* The errno with which recording stopped. */
+    uint64_t pid;
+    uint64_t started;
+    uint64_t run;
+    uint64_t whole_stacks;
+    uint64_t lasting;
+    uint64_t sticky;
+    uint64_t pending;
+    uint64_t exiting;
+    uint64_t unwound; /* The program ended by returning from main, or Python did. */
+    struct resource *newest;
+    struct log log;
+};
+
+struct rule {
+    uint64_t matches;
+    uint64_t driver_error;
+    uint64_t runtime_error;
+    uint64_t sticky;
+    uint64_t breaks_capture;
+    uint64_t at_exit;
+    uint64_t nth;
+    uint64_t times; /* 0 for no end. */
+    uint64_t onward;
+    uint64_t min_size;
+    uint64_t limited;
+    uint64_t memory_limit;
+    char family[16];     /* Or `any`. */
+    char functions[512]; /* If not empty, only these, each between spaces. */
+    char thread[64];
+    char matcher[16]; /* The socket that judges at=, kernel= and stack=, if the rule has one of them. */
+    char spec[8192];
+};
+
+/* How to read this interpreter's stack: its functions, then offsets in bytes. */
+struct python {
+    uint64_t Py_IsInitialized;
+    uint64_t PyGILState_GetThisThreadState;
+    uint64_t PyCode_Addr2Line;
+    uint64_t PyCode_Type;
+    uint64_t PyUnicode_GetLength;
+    uint64_t PyUnicode_ReadChar;
+    uint64_t _PyEval_EvalFrameDefault;
+    uint64_t main_thread;
+    uint64_t thread_cframe; /* 0 if the thread's state holds the frame itself. */
+    uint64_t current_frame;
+    uint64_t frame_code;
+    uint64_t frame_previous;
+    uint64_t frame_instruction;
+    uint64_t code_filename;
+    uint64_t code_qualname;
+    uint64_t code_instructions;
+};

@@ -1,0 +1,201 @@
+/* The armed faults, and which calls they fail. */
+#include "shim.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define BIT(slot) (1ull << (slot))
+#define FOR_EACH(slot, bits) for (uint64_t left = bits, slot; left && (slot = __builtin_ctzll(left), 1); left &= left - 1)
+
+enum { MAX_FIRINGS = 100 }; /* How many of one rule's are recorded. */
+
+static struct slot {
+    struct rule *rule; /* `own`, or one in the file that all of a command's processes share. */
+    uint64_t armed_before, firings;
+    int64_t used;
+    char *spec; /* In the trace. */
+    struct rule own;
+} slots[MAX_RULES];
+
+static struct {
+    uint64_t thread;
+    char name[64];
+} python_threads[256];
+
+static uint64_t armed; /* A bit for each slot. */
+uint64_t rules_armed;
+
+/* Which functions. */
+
+static bool is_named(const struct rule *rule, const struct hook *hook) {
+    const char *found = rule->functions;
+    while ((found = strstr(found + 1, hook->name)))
+        if (found[-1] == ' ' && found[strlen(hook->name)] == ' ') return true;
+    return false;
+}
+
+static bool is_in_family(const struct rule *rule, const struct function *function) {
+    if (strcmp(rule->family, "any")) return *rule->family && !strcmp(rule->family, function->family);
+    /* Before each call, the runtime asks which context is current. It is the call itself that should fail. */
+    return !(function->effects & INFALLIBLE) && (*function->family || !(function->effects & SURVIVES_STICKY));
+}
+
+static bool covers(const struct rule *rule, const struct hook *hook) {
+    return *rule->functions ? is_named(rule, hook) : is_in_family(rule, hook->function);
+}
+
+void find_rules_for(struct hook *hook) {
+    uint64_t found = 0;
+    FOR_EACH(slot, armed) {
+        const struct rule *rule = slots[slot].rule;
+        if (rule->at_exit && !LOAD(trace->exiting)) continue;
+        if (covers(rule, hook) || (rule->onward && is_in_family(rule, hook->function))) found |= BIT(slot);
+    }
+    STORE(hook->rules, found);
+}
+
+static void refresh_hooks(void) {
+    for (struct hook *hook = all_hooks; hook; hook = hook->next) find_rules_for(hook);
+}
+
+void faultcuda_exiting(void) {
+    lock();
+    STORE(trace->exiting, 1);
+    refresh_hooks();
+    unlock();
+}
+
+/* Arming. A slot's number stands for the rule in it. */
+
+static int arm(struct rule *rule, bool shared) {
+    if (!~armed) return NONE;
+    int index = __builtin_ctzll(~armed);
+    struct slot *slot = &slots[index];
+    *slot = (struct slot){.rule = shared ? rule : &slot->own, .armed_before = rules_armed++};
+    if (!shared) slot->own = *rule;
+    armed |= BIT(index);
+    refresh_hooks();
+    return index;
+}
+
+void inherit_rules(const char *folder) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/rules", folder);
+    int file = open(path, O_RDWR | O_CLOEXEC);
+    if (file < 0) return;
+    size_t size = lseek(file, 0, SEEK_END);
+    struct rule *rules = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    for (size_t i = 0; rules != MAP_FAILED && i < size / sizeof *rules; i++) arm(&rules[i], true);
+    close(file);
+}
+
+PUBLIC int faultcuda_arm(struct rule *rule) {
+    lock();
+    int index = arm(rule, false);
+    unlock();
+    return index;
+}
+
+PUBLIC void faultcuda_disarm(uint64_t slot) {
+    lock();
+    armed &= ~BIT(slot);
+    refresh_hooks();
+    unlock();
+}
+
+PUBLIC uint64_t faultcuda_count(uint64_t slot, uint64_t more) { return ADD(slots[slot].rule->matches, more); }
+PUBLIC int64_t faultcuda_charge(uint64_t slot, int64_t size) { return ADD(slots[slot].used, size); }
+
+/* Budgets. */
+
+/* `armed_then` is what rules_armed was at the charge. A slot may since have gone to another rule. */
+void refund(uint64_t charged, uint64_t armed_then, uint64_t size) {
+    FOR_EACH(slot, charged) if (slots[slot].armed_before < armed_then) ADD(slots[slot].used, -size);
+}
+
+void cap_memory_report(uint64_t *free, uint64_t *total) {
+    FOR_EACH(slot, armed) {
+        const struct rule *rule = slots[slot].rule;
+        if (!rule->limited || !strcmp(rule->family, "host_malloc")) continue;
+        uint64_t used = LOAD(slots[slot].used), left_over = used < rule->memory_limit ? rule->memory_limit - used : 0;
+        if (free && *free > left_over) *free = left_over;
+        if (total && *total > rule->memory_limit) *total = rule->memory_limit;
+    }
+}
+
+/* Threads. Python's names for them are not the system's. */
+
+PUBLIC void faultcuda_name_thread(uint64_t thread, const char *name) {
+    static size_t named;
+    lock();
+    size_t i = 0;
+    while (i < LENGTH(python_threads) && python_threads[i].thread != thread) i++;
+    if (i == LENGTH(python_threads)) i = named++ % LENGTH(python_threads);
+    python_threads[i].thread = thread;
+    snprintf(python_threads[i].name, sizeof python_threads[i].name, "%s", name);
+    unlock();
+}
+
+void thread_name(char name[64]) {
+    uint64_t self = syscall(SYS_gettid);
+    for (size_t i = 0; i < LENGTH(python_threads); i++)
+        if (python_threads[i].thread == self) return (void)strcpy(name, python_threads[i].name);
+    prctl(PR_GET_NAME, name);
+}
+
+/* Deciding. */
+
+static bool selects_site(uint64_t slot, struct site *site) {
+    if (!*slots[slot].rule->matcher) return true;
+    if (site->rules_armed != rules_armed) site->asked = site->selected = 0;
+    site->rules_armed = rules_armed;
+    if (!(site->asked & BIT(slot)) && ask_matcher(slots[slot].rule, site)) site->selected |= BIT(slot);
+    site->asked |= BIT(slot);
+    return site->selected & BIT(slot);
+}
+
+static bool selects_thread(const struct rule *rule) {
+    char name[64];
+    return !*rule->thread || (thread_name(name), !strcmp(name, rule->thread));
+}
+
+static bool is_due(uint64_t slot, const struct hook *hook, struct facts *facts) {
+    struct rule *rule = slots[slot].rule;
+    if (facts->site->frees_null && !is_named(rule, hook) && strcmp(rule->family, "any")) return false;
+    if (rule->onward && LOAD(rule->matches) >= rule->nth) return true;
+    if (!covers(rule, hook) || facts->size < rule->min_size) return false;
+    if (!selects_thread(rule) || !selects_site(slot, facts->site)) return false;
+    if (rule->limited) {
+        facts->charged |= BIT(slot);
+        if ((uint64_t)ADD(slots[slot].used, facts->size) <= rule->memory_limit && facts->size <= rule->memory_limit)
+            return false;
+    }
+    uint64_t match = ADD(rule->matches, 1);
+    return match >= rule->nth && (!rule->times || match - rule->nth < rule->times);
+}
+
+static void note_firing(struct slot *slot, const struct facts *facts, uint64_t error) {
+    struct log *log = &trace->log;
+    slot->spec = slot->spec ?: keep_text(slot->rule->spec);
+    log->last_firing = (struct firing){{facts->site, facts->handle, facts->size, error}, slot->spec, ""};
+    thread_name(log->last_firing.thread);
+    if (!log->firings) log->events_before_firing = log->events;
+    if ((slot->firings++ < MAX_FIRINGS || !log->firings) && log->firings < LENGTH(log->fired))
+        log->fired[log->firings++] = log->last_firing;
+}
+
+/* Every rule counts the call, and the first that is due gives the error. */
+const struct rule *due_rule(const struct hook *hook, struct facts *facts) {
+    const struct rule *first = NULL;
+    FOR_EACH(slot, hook->rules) {
+        if (!is_due(slot, hook, facts)) continue;
+        first = first ?: slots[slot].rule;
+        note_firing(&slots[slot], facts, first->runtime_error);
+    }
+    return first;
+}

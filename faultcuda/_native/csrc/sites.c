@@ -1,0 +1,40 @@
+/* Where calls come from. Each distinct stack is described once, so that a repeated call costs one look-up. */
+#include "shim.h"
+
+static struct site *describe(const char *function, const uintptr_t *addresses, int depth, bool with_python) {
+    struct frame *frames[2 * MAX_FRAMES];
+    for (int i = 0; i < depth; i++) frames[i] = native_frame(addresses[i]);
+    if (with_python) depth += python_frames(frames + depth);
+    struct site *site = allocate(sizeof *site + depth * sizeof *frames);
+    char *name = keep_text(function);
+    if (trace->lost) return NULL;
+    site->function = name;
+    site->frames = memcpy(site + 1, frames, depth * sizeof *frames);
+    site->depth = depth;
+    return site;
+}
+
+/* `key` tells apart calls from one stack. With no `caller`, the site has no frames. Null if the trace is full. */
+struct site *site_of(const char *function, uint64_t key, uintptr_t stack, uintptr_t caller) {
+    uintptr_t addresses[MAX_FRAMES];
+    int depth = caller ? unwind(stack, caller, addresses) : 0;
+    for (int i = 0; i < depth; i++) key = mix(key, addresses[i]);
+    key = mix(caller ? python_key(key) : key, 'S');
+    struct site *site = look_up(key);
+    if (!site && (site = describe(function, addresses, depth, caller))) insert(site, key);
+    return site;
+}
+
+void reach(struct site *site) {
+    if (site->run != trace->run) {
+        publish();
+        STORE(site->count, 0);
+        site->released_from = NULL;
+        site->reached_before = trace->log.reached;
+        trace->log.reached = site;
+        STORE(site->run, trace->run);
+    }
+    /* Only a site with no frames is also counted without the lock. */
+    if (site->depth) site->count++;
+    else ADD(site->count, 1);
+}

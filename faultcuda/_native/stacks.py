@@ -1,0 +1,118 @@
+"""The frames that C recorded as records: which to leave out, and which are CUDA's, a framework's or the user's."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+from os.path import basename
+from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
+
+from .._records import Frame, Stack
+from .._stacks import is_harness, make_stack
+from .symbols import Line, look_up
+
+_SYSTEM = re.compile(
+    r"(ld|libc|libdl|libpthread|libstdc\+\+|libc\+\+\w*|libgcc_s|libffi|lib[at]san)[-.]|(lib)?python\d"
+)
+_NVIDIA = re.compile(
+    r"lib(cuda|cudart)\.|lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nccl|npp|nvidia|nvshmem)"
+)
+_FRAMEWORK = re.compile(r"/(cupy|cupy_backends|jax_plugins|jaxlib)/|/lib(torch|c10|caffe2)[^/]*$")
+_OWNED_BY_CUPY_USERS = re.compile(r"/cupy(_backends/cuda/api/\w+|/cuda/(stream|graph|texture))\.[^/]*$")
+# The static runtime, nvcc's launch stubs, and the templates of C++'s and CUDA's own headers.
+_VENDOR_FUNCTION = re.compile(
+    r"(__)?cuda[A-Z]\w*$|libcudart_static|_*cudart|cuos[A-Z]"
+    r"|([\w:*& ]+ )?(__\w*device_stub_|(std|thrust|cub|__gnu_cxx)::)"
+)
+
+
+class RawFrame(NamedTuple):
+    path: str
+    place: int
+    """The line, or the address in a binary."""
+    function: str
+    """Empty in a binary."""
+
+    @classmethod
+    def decode(cls, path: bytes, place: int, function: bytes) -> "RawFrame":
+        if function:
+            return cls(path.decode("unicode_escape"), place, function.decode("unicode_escape"))
+        return cls(os.fsdecode(path), place, "")
+
+
+def stack_id(function: str, frames: Iterable[RawFrame]) -> str:
+    """It depends neither on where a binary was loaded, nor on how the interpreter and the test runner got here."""
+    text = ascii([function, *((basename(path), *rest) for path, *rest in _kept(frames))])
+    return f"{crc32(text.encode()):08x}"
+
+
+def preload_symbols(frames: Iterable[RawFrame]) -> None:
+    """Reading a binary's debug information is slow, so do it once for all of these."""
+    addresses = defaultdict(list)
+    for frame in _kept(frames):
+        if not frame.function:
+            addresses[frame.path].append(frame.place)
+    for path, places in addresses.items():
+        look_up(path, places)
+
+
+def describe_stack(frames: Sequence[RawFrame]) -> Stack:
+    preload_symbols(frames)
+    stack: list[Frame] = []
+    for path, place, function in _kept(frames):
+        if function:
+            stack += make_stack([(path, place, function, _module(path))])
+        else:
+            stack += (_native_frame(path, line) for line in look_up(path, [place])[place] if line.function != "_start")
+    return tuple(_hide_kernel(frame, inner) for inner, frame in zip([None, *stack], stack, strict=False))
+
+
+def is_pooled(frames: Iterable[RawFrame]) -> bool:
+    """Whether the call is a framework's own business: a pool's block, a cached event, a handle or a workspace."""
+    binaries = [frame.path for frame in _kept(frames) if not frame.function and "/libcudart." not in frame.path]
+    caller = next((path for path in binaries if not _NVIDIA.match(basename(path))), "")
+    return bool(_FRAMEWORK.search(caller)) and not all(map(_OWNED_BY_CUPY_USERS.search, binaries))
+
+
+def _kept(frames: Iterable[RawFrame]) -> list[RawFrame]:
+    return [frame for frame in frames if not _is_left_out(frame.path, bool(frame.function))]
+
+
+@cache
+def _is_left_out(path: str, is_python: bool) -> bool:
+    return is_harness(path) or path == "<shim>" or not (is_python or (path and not _SYSTEM.match(basename(path))))
+
+
+def _native_frame(binary: str, line: Line) -> Frame:
+    vendor = _is_vendor_binary(binary) or _is_vendor_source(line.path) or bool(_VENDOR_FUNCTION.match(line.function))
+    return Frame(line.path or binary, line.number, line.function, basename(binary), vendor)
+
+
+def _hide_kernel(frame: Frame, inner: Frame | None) -> Frame:
+    """nvcc gives a kernel a host function of its name, which calls the launch stub. The launch is in its caller."""
+    stub = inner and re.search(r"device_stub_(\w+)", inner.function)
+    name = re.search(r"(\w+)(<.*>)?(\(|$)", frame.function) if stub else None
+    is_kernel = stub and name and (stub[1] == name[1] or f"{len(name[1])}{name[1]}" in stub[1])
+    return frame._replace(vendor=True) if is_kernel else frame
+
+
+@cache
+def _is_vendor_binary(path: str) -> bool:
+    return bool(_NVIDIA.match(basename(path)) or _FRAMEWORK.search(path)) or make_stack([(path, 0, "", "")])[0].vendor
+
+
+@cache
+def _is_vendor_source(path: str) -> bool:
+    in_toolkit = any(os.path.exists(folder / "cuda_runtime.h") for folder in Path(path).parents)
+    return in_toolkit or path.startswith("/usr/include/") or path.endswith(".stub.c") or "/torch/include/" in path
+
+
+@cache
+def _module(path: str) -> str:
+    """A frame's globals cannot be read without the GIL, so the module's name comes from its path."""
+    file = Path(path)
+    package = _module(str(file.parent)) if file.name and os.path.exists(file.with_name("__init__.py")) else ""
+    return ".".join(part for part in (package, file.stem) if part not in ("", "__init__"))
