@@ -20,9 +20,10 @@ class Stream:
     def synchronize(self):
         check(runtime.cudaStreamSynchronize(self.handle))
 
-    def __del__(self):
-        if runtime.cudaPeekAtLastError()[0] == runtime.cudaError_t.cudaSuccess:
-            check(runtime.cudaStreamDestroy(self.handle), "destroy a stream")
+    # The defaults keep the two functions at hand late in shutdown, when this module's globals are None.
+    def __del__(self, peek=runtime.cudaPeekAtLastError, destroy=runtime.cudaStreamDestroy):
+        if not peek()[0] and (status := destroy(self.handle)[0]):
+            raise RuntimeError(status.name)
 
 
 def default_stream():

@@ -25,9 +25,8 @@ def _function(name: str, result: Any, *parameters: Any) -> Any:
     return function
 
 
-_TRANSFER = (c_ssize_t, c_int, c_void_p, c_size_t, c_void_p, c_size_t, c_size_t)
-_readv = _function("process_vm_readv", *_TRANSFER)
-_writev = _function("process_vm_writev", *_TRANSFER)
+_readv, _writev = _libc["process_vm_readv"], _libc["process_vm_writev"]  # faster with no declared types
+_ONE, _NO_FLAGS = c_size_t(1), c_size_t(0)
 _mmap = _function("mmap", c_ssize_t, c_void_p, c_size_t, c_int, c_int, c_int, c_long)
 _madvise = _function("madvise", c_int, c_void_p, c_size_t, c_int)
 # Slicing one view of the whole address space is much cheaper than making a ctypes array type for each size.
@@ -120,7 +119,7 @@ def _transfer(system_call: Any, local: memoryview, remote: int) -> None:
     while done < total:
         here, size = addressof(c_char.from_buffer(local, done)), min(total - done, _LARGEST_TRANSFER)
         require(0 < remote < 1 << 63)
-        moved = system_call(getpid(), pack("2Q", here, size), 1, pack("2Q", remote + done, size), 1, 0)
+        moved = system_call(getpid(), pack("2Q", here, size), _ONE, pack("2Q", remote + done, size), _ONE, _NO_FLAGS)
         if moved < 0 and get_errno() != EFAULT:  # a sandbox forbids the system call, so trust the address as CUDA does
             memmove(*((here, remote + done) if system_call is _readv else (remote + done, here)), size)
         elif moved != size:

@@ -108,7 +108,7 @@ class Call:
         contexts = self.thread.contexts
         if needs >= CONTEXT and self.runtime and not (contexts and contexts[-1].active):
             self._bind_context()
-        if needs == HEALTH:
+        if needs == HEALTH and self.machine.scheduler.faults:
             self.require_health()
 
     def require_health(self) -> None:

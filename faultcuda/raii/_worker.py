@@ -40,7 +40,8 @@ class Worker:
         self._last_done: threading.Event | None = None
         # The thread gets the parts and not the whole, which can therefore be collected.
         parts = (current_device(), self._batches, self._semaphore, self._errors)
-        threading.Thread(target=_serve, args=parts, name="faultcuda.raii worker", daemon=True).start()
+        self._thread = threading.Thread(target=_serve, args=parts, name="faultcuda.raii worker", daemon=True)
+        self._thread.start()
         self._retire = weakref.finalize(self, _retire, self._stream, self._batches)
 
     def follow(self, stream: Stream, tasks: Iterable[Task]) -> None:
@@ -55,21 +56,18 @@ class Worker:
     def synchronize(self) -> None:
         """Wait for every task, then raise the first error among them."""
         self._stream.synchronize()
-        self._wait()
+        if self._last_done:
+            self._last_done.wait()
         if self._errors:
             del self._errors[1:]
             raise self._errors.pop()
 
     def close(self) -> None:
         if self._retire():  # After a device error host functions never run, and there is nothing to wait for.
-            self._wait()
+            self._thread.join()
         self._errors.clear()
         self._stream.close()
         self._reached.close()
-
-    def _wait(self) -> None:
-        if self._last_done:
-            self._last_done.wait()
 
 
 def _retire(stream: Stream, batches: SimpleQueue[_Batch | None]) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from faultcuda.plugin import Finding, Frame, Group, Report, hookimpl, source_of
 
-from .wording import VERDICTS, failure, frequency, harmless, headline, notes, place, some
+from .wording import VERDICTS, failure, frames, frequency, harmless, headline, notes, place, some
 
 _LONGEST_LIST = 12
 _LONGEST_SOURCE = 160
@@ -36,11 +36,11 @@ def faultcuda_summarize(report: Report) -> str:
 
 def _finding(group: Group, root: Path, *, in_summary: bool) -> str:
     finding = group.first
-    call, site = finding.call, finding.call and finding.call.site
+    call, cause = ([_line(frame, root) for frame in each] for each in frames(finding))
     rows = {
         "fault": finding.fault,
-        "call": failure(call) + (f"\n{_line(site, root)}" if site else "") if call else "",
-        "cause": "\n".join(_line(frame, root) for frame in finding.cause if finding.cause != (site,)),
+        "call": "\n".join([failure(finding.call), *call]) if finding.call else "",
+        "cause": "\n".join(cause),
         "details": finding.details.rstrip(),
         "test": some(group.tests) if in_summary else "",
         "seen": frequency(group),

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from faultcuda.plugin import Call, Frame, Group, Report, plural
+from faultcuda.plugin import Call, Finding, Frame, Group, Report, plural
 
 # Control characters but the tab and the line feed, those that reorder text, and those that UTF-8 or XML cannot hold.
 _HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -46,6 +46,14 @@ def callee(call: Call) -> str:
 
 def failure(call: Call) -> str:
     return f"{callee(call)} failed" + (f" with {call.error}" if call.error else "")
+
+
+def frames(finding: Finding) -> tuple[tuple[Frame, ...], tuple[Frame, ...]]:
+    """The lines to show for the failed call, and for the cause. If the call is the cause, they are shown once."""
+    site = finding.call.site if finding.call else None
+    if not site:
+        return (), finding.cause
+    return (finding.cause, ()) if finding.cause[:1] == (site,) else ((site,), finding.cause)
 
 
 def frequency(group: Group) -> str:

@@ -77,17 +77,17 @@ def seen(tmp_path_factory):
 
 def test_the_grid_has_a_row_for_a_site_and_a_column_for_a_fault(seen):
     assert seen["grid"] == [
-        ["Call site", "Function", "invalid_value", "oom"],
-        ["lib.py:2", "cudaMalloc", "", "survived"],
-        ["lib.py:3", "cudaMalloc", "", "leak"],
-        ["lib.py:4", "cudaMemcpy", "cut", ""],
+        ["Call site", "oom", "invalid value"],
+        ["cudaMalloc at lib.py:2", "survived", ""],
+        ["cudaMalloc at lib.py:3", "leak", ""],
+        ["cudaMemcpy at lib.py:4", "", "cut"],
     ]
     assert len(set(seen["colours"])) == 3
     assert seen["targets"] == ["leak"]
 
 
 def test_the_filter_hides_covered_sites(seen):
-    assert [row[0] for row in seen["filtered"]] == ["Call site", "lib.py:3", "lib.py:4"]
+    assert [row[0] for row in seen["filtered"]] == ["Call site", "cudaMalloc at lib.py:3", "cudaMemcpy at lib.py:4"]
 
 
 def test_the_timeline_pairs_acquisitions_with_releases(seen):

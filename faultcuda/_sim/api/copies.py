@@ -5,7 +5,7 @@ from typing import Any
 
 from faultcuda._sim.api.streams import with_real_work
 from faultcuda._sim.model.arrays import Array
-from faultcuda._sim.model.memory import READ, READ_WRITE
+from faultcuda._sim.model.memory import DEVICE, READ, READ_WRITE
 from faultcuda._sim.model.objects import Context
 from faultcuda._sim.model.transfers import Copy, Extent, Fill, Place
 from faultcuda._sim.status import INVALID_DIRECTION, INVALID_PITCH, INVALID_VALUE, CudaError, require
@@ -180,6 +180,25 @@ def _submit(call: Call, handle: int, work: Copy | Fill | None, asynchronous: boo
         work.perform()  # here and now, so that a bad host pointer fails this call
 
 
+def _copied_directly(call: Call, target: int, source: int, size: int, kind: int = ANY_DIRECTION) -> bool:
+    """A short cut for the commonest copy: between pageable memory and a plain block, with nothing else going on."""
+    machine, memory = call.machine, call.machine.memory
+    if kind not in (TO_DEVICE, TO_HOST) or machine.scheduler.busy or machine.captures or machine.pools_to_trim:
+        return False
+    address, pageable = (target, source) if kind == TO_DEVICE else (source, target)
+    block = memory.find(address)
+    if block is None or block.kind != DEVICE or memory.find(pageable) or call.context.device.fault:
+        return False
+    data = block.bytes[address - block.base :][:size]
+    if len(data) < size or size > getattr(pageable, "size", size):
+        return False
+    if kind == TO_DEVICE:
+        machine.host.read_into(data, pageable)
+    else:
+        machine.host.write(pageable, data)
+    return True
+
+
 def _declare(names: str, make: Callable[..., Copy | Fill | None]) -> None:
     def checked(call: Call, stream: int, arguments: tuple[Any, ...]) -> Copy | Fill | None:
         call.stream(stream)
@@ -193,7 +212,8 @@ def _declare(names: str, make: Callable[..., Copy | Fill | None]) -> None:
         return work
 
     def in_legacy_stream(call: Call, *arguments: Any) -> None:
-        _submit(call, 0, checked(call, 0, arguments), False)
+        if not (make is copy_1d and _copied_directly(call, *arguments)):
+            _submit(call, 0, checked(call, 0, arguments), False)
 
     def in_stream(call: Call, *arguments: Any) -> None:
         _submit(call, arguments[-1], checked(call, arguments[-1], arguments[:-1]), True)

@@ -80,7 +80,7 @@ def _free(call: Call, address: int, kinds: tuple[str, ...]) -> None:
         block.freeing = True
         call.machine.scheduler.add(call.stream(0), Free(call.machine.memory, block), call.machine.scheduler.all_work())
         return
-    Free(call.machine.memory, block).perform()
+    call.machine.memory.free(block)
 
 
 @api("cudaFree cuMemFree", unsafe=True)

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from faultcuda._sim.host import Thread
-from faultcuda._sim.model.memory import GRAPH, AddressSpace, Block, round_up
+from faultcuda._sim.model.memory import AddressSpace, Block, round_up
 from faultcuda._sim.model.objects import Context, Object
 from faultcuda._sim.model.streams import DeviceFault, Scheduler, Stream, Work
 from faultcuda._sim.status import INVALID_VALUE, OUT_OF_MEMORY, CudaError
@@ -126,10 +126,7 @@ class Free(Work):
         self.block = block
 
     def run(self, context: Context) -> None:
-        self.perform()
-
-    def perform(self) -> None:
-        (self.memory.vacate if self.block.kind == GRAPH else self.memory.remove)(self.block)
+        self.memory.free(self.block)
 
 
 class Capture(Object):

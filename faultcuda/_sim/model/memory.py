@@ -185,6 +185,12 @@ class AddressSpace:
         if block.on_host and block.kind not in (REGISTERED, MAPPED):
             self.host.release(block.base, block.size)
 
+    def free(self, block: Block) -> None:
+        if block.kind == GRAPH:
+            self.vacate(block)
+        else:
+            self.remove(block)
+
     def vacate(self, block: Block) -> None:
         """Give back a block's memory, but not its address."""
         block.device.free += block.charged

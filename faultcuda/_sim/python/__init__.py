@@ -4,6 +4,7 @@ A function may first be used late in the interpreter's exit, so nothing here imp
 """
 
 from collections.abc import Callable
+from operator import call
 from typing import Any
 
 from cuda.bindings import nvrtc
@@ -42,7 +43,7 @@ def stand_in(name: str, bare: Callable[..., Any]) -> Callable[..., Any]:
     def simulated(*arguments: Any, **keywords: Any) -> tuple[Any, ...]:
         if keywords or len(arguments) != count:
             arguments = signature.bind(arguments, keywords)
-        values = [convert(argument) for convert, argument in zip(converters, arguments)]  # noqa: B905
+        values = [*map(call, converters, arguments)]
         if check_lists:
             check_lists(values)
         status, outputs = perform(function, values)

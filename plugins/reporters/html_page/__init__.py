@@ -5,7 +5,7 @@ from pathlib import Path
 
 from faultcuda.plugin import Frame, Group, Report, hookimpl, source_of
 
-from ..wording import KINDS, failure, frequency, headline, notes, place, some
+from ..wording import KINDS, failure, frames, frequency, headline, notes, place, some
 from .grid import grid
 from .markup import Markup, tag
 from .timeline import timeline
@@ -57,12 +57,13 @@ def _header(report: Report) -> Markup:
 
 
 def _card(anchor: str, group: Group, root: Path) -> Markup:
-    finding, call = group.first, group.first.call
+    finding = group.first
+    call, cause = ([_line(frame, root) for frame in each] for each in frames(finding))
     rows: dict[str, list[str]] = {
         "Suppressed": [finding.suppressed],
         "Fault": [finding.fault and tag("code", finding.fault)],
-        "Call": [failure(call), _line(call.site, root) if call.site else ""] if call else [],
-        "Cause": [_line(frame, root) for frame in finding.cause],
+        "Call": [failure(finding.call), *call] if finding.call else [],
+        "Cause": [*cause],
         "Details": [finding.details and tag("pre", finding.details)],
         "Seen": [frequency(group)],
         "Tests": [tag("details", tag("summary", some(group.tests)), _items(group.tests))]

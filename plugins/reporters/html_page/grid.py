@@ -1,6 +1,6 @@
 """The grid: a row for each call site, a column for each error."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from faultcuda.plugin import Call, Group, Report, Site, plural, source_of
 
@@ -19,8 +19,9 @@ def grid(report: Report, groups: dict[str, Group]) -> Markup:
         anchors[group.first.kind,].append(anchor)
         for call in filter(None, (finding.call for finding in group.findings)):
             anchors[_key(group.first.kind, call)].append(anchor)
-    errors = sorted({attempt.error for site in report.sites for attempt in site.attempts})
-    head = tag("tr", *(tag("th", name, scope="col") for name in ("Call site", "Function", *errors)))
+    uses = Counter(error for site in report.sites for error in site.by_error())
+    errors = sorted(uses, key=lambda error: (-uses[error], error))
+    head = tag("tr", *(tag("th", name.replace("_", " "), scope="col") for name in ("Call site", *errors)))
     rows = []
     for site in report.sites:
         frame, cells = site.call.site, site.by_error()
@@ -28,8 +29,7 @@ def grid(report: Report, groups: dict[str, Group]) -> Markup:
         rows.append(
             tag(
                 "tr",
-                tag("th", place(frame, report.root), source, scope="row"),
-                tag("td", site.call.function),
+                tag("th", f"{site.call.function} at {place(frame, report.root)}", source, scope="row"),
                 *(_cell(cells[error], anchors) if error in cells else tag("td") for error in errors),
                 class_="covered" if site.verdict == "survived" else "uncovered",
             )

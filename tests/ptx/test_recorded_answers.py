@@ -1,0 +1,32 @@
+"""The interpreter gives, bit for bit, what an H200 gave."""
+
+import json
+
+import pytest
+from ptx_cases import ANSWERS, corpus_source, digest, instruction_forms, instructions_digest, run_corpus
+from ptx_runners import compile_cuda, toolkit
+
+RECORDED = json.loads(ANSWERS.read_text())
+FORMS = dict(instruction_forms())
+needs_headers = pytest.mark.skipif(not toolkit(), reason="needs the CUDA toolkit's headers")
+
+
+@pytest.mark.parametrize(("line", "forms"), FORMS.items(), ids=list(FORMS))
+def test_instructions(load, line, forms):
+    assert instructions_digest(load, forms) == RECORDED["instructions"][line]
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [
+        ("language", "-lineinfo"),
+        ("language", "-G"),
+        ("cooperation", "-arch=compute_80"),
+        ("cooperation", "-G"),
+        pytest.param("libraries", "-arch=compute_90", marks=needs_headers),
+        pytest.param("cub", "-arch=compute_90", marks=needs_headers),
+    ],
+)
+def test_corpus(load, name, option):
+    outputs = run_corpus(load(compile_cuda(corpus_source(name), "--device-int128", option)), name)
+    assert {kernel: digest(output) for kernel, output in outputs.items()} == RECORDED["corpus"][name]
