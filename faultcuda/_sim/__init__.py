@@ -8,10 +8,7 @@ ptx/      the interpreter that runs kernels
 host.py   the way back to the caller's memory, threads and functions
 """
 
-import atexit
 import os
-import sys
-from types import ModuleType
 
 from faultcuda._errors import UsageError
 from faultcuda._sim import api as api  # fills the table
@@ -62,17 +59,5 @@ def _in_child() -> None:
     LOCK.__exit__()
 
 
-def _outlive_the_interpreter() -> None:
-    """Late in its exit Python sets the globals of sys.modules to None, while destructors still call CUDA.
-
-    So leave it copies to clear.
-    """
-    for name, module in list(sys.modules.items()):
-        if name.startswith(__name__):
-            sys.modules[name] = ModuleType(name)
-            vars(sys.modules[name]).update(vars(module))
-
-
 start()
 os.register_at_fork(before=_before_fork, after_in_parent=LOCK.__exit__, after_in_child=_in_child)
-atexit.register(_outlive_the_interpreter)

@@ -19,7 +19,7 @@ class Executable:
     """A kernel's code. It holds no address of any device, so it serves every load of its module."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
+        self.kernel: Kernel = kernel
         self.segments: list[Segment] = []  # a segment's order is its index here
         self._routines: dict[Function, Routine] = {}
         self._functions = [each for each in kernel.reachable.values() if isinstance(each, Function)]

@@ -5,14 +5,15 @@ result is computed to nearest, along with the sign of its error, and then moved 
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from faultcuda._sim.ptx.values import DTYPES, F32, F64, S64, U16, U32, Array, bits, uniform
+from faultcuda._sim.ptx.values import DTYPES, F32, F64, S64, U16, U32, Array, bits, select, uniform
 
 MODES = ("rn", "rz", "rm", "rp")
-TO_INTEGER = {
+TO_INTEGER: dict[str, Callable[[Array], Array]] = {
     "rn": np.rint,
     "rz": np.trunc,
     "rm": np.floor,
@@ -63,7 +64,7 @@ def canonical(value: Array) -> Array:
     """A GPU's half and float arithmetic gives one NaN only."""
     undefined = np.isnan(value)
     if np.count_nonzero(undefined) and value.itemsize < 8:
-        return np.where(undefined, _NANS[value.itemsize], bits(value)).view(value.dtype)
+        return select(undefined, _NANS[value.itemsize], value)
     return value
 
 

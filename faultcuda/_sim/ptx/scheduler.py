@@ -120,7 +120,7 @@ class Scheduler:
         passing, complete = arrivals[0].rendezvous.meet(self.batch, lanes, inputs)
         outputs, passing = complete(), spread(passing, len(lanes))
         for arrival in arrivals:
-            places = lanes.searchsorted(arrival.lanes)
+            places: Array = lanes.searchsorted(arrival.lanes)
             passes = passing[places]
             if passes.any():
                 registers = self.batch.registers(len(arrival.position) - 1, arrival.lanes[passes])

@@ -105,7 +105,8 @@ def _write(descriptor: int, text: bytes) -> None:
 def _printf(r: Registers, *arguments: Array) -> list[Array]:
     """Unlike C's, it returns how many arguments it took."""
     output, counts = [], []
-    for thread, (template, thread.next_argument) in _each_thread(r, *arguments):
+    for thread, (template, values) in _each_thread(r, *arguments):
+        thread.next_argument = values
         text = thread.string(template) if template else b""
         output.append(re.sub(_CONVERSION, thread.format, text))
         counts.append(sum(each[-1] != b"%" for each in re.findall(_CONVERSION, text)) if template else -1)

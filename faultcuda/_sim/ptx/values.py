@@ -57,6 +57,12 @@ def pick(value: Array, which: Array) -> Array:
     return value if len(value) == 1 else value[which]
 
 
+def select(condition: Array, a: Array, b: Array) -> Array:
+    """The bits of `a` or of `b`, with the type of `b`."""
+    chosen: Array = np.where(condition, bits(a), bits(b))
+    return chosen.view(b.dtype)
+
+
 def split(value: Array, part: np.dtype[Any]) -> Array:
     """A row for each part of a packed value, the lowest first."""
     return np.ascontiguousarray(value).view(part).reshape(len(value), -1).T

@@ -18,7 +18,7 @@ from faultcuda._sim.ptx.rounding import (
     two_sum,
     widen,
 )
-from faultcuda._sim.ptx.values import DTYPES, F32, F64, U8, U16, U32, Array, bits, join, split, uniform
+from faultcuda._sim.ptx.values import DTYPES, F32, F64, U8, U16, U32, Array, bits, join, select, split, uniform
 
 _TO_WHOLE = tuple(f"{mode}i" for mode in MODES)
 _EIGHT_BIT = ("e4m3", "e5m2")
@@ -94,7 +94,7 @@ def _from_float(i: Instruction, to: str, of: str) -> Function:
             return _to_eight_bit(wide, to)
         result = flush(narrow(wide, to, mode), to) if flushes and to == "f32" else narrow(wide, to, mode)
         if keeps_nans and np.count_nonzero(undefined := np.isnan(wide)):
-            return np.where(undefined, _same_nan(a, wide, to, of), bits(result)).view(DTYPES[to])
+            return select(undefined, _same_nan(a, wide, to, of), result)
         return result
 
     return convert if to in _EIGHT_BIT else clamping(i, convert, to)

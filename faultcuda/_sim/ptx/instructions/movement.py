@@ -1,5 +1,7 @@
 """Moves, loads and stores."""
 
+from collections.abc import Iterable
+
 from faultcuda._sim.ptx.faults import InvalidPtx
 from faultcuda._sim.ptx.instructions.table import models
 from faultcuda._sim.ptx.module import Kernel
@@ -57,7 +59,7 @@ def _move(i: Instruction) -> None:
         i.operation = lambda r: write_all(r, writers, split(read(r), DTYPES[part]))
 
 
-def write_all(r: Registers, writers: list[Writer], values: list[Array]) -> None:
+def write_all(r: Registers, writers: list[Writer], values: Iterable[Array]) -> None:
     for write, value in zip(writers, values, strict=False):
         write(r, value)
 
