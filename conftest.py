@@ -16,6 +16,14 @@ def device():
     return installed().device.name
 
 
+@pytest.fixture
+def pytester(pytester, monkeypatch, device):
+    """A child process takes this one's device, and loads only the plugins that it is given."""
+    monkeypatch.setenv("FAULTCUDA_DEVICE", device)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    return pytester
+
+
 def pytest_runtest_setup(item):
     from faultcuda._shim import installed
 

@@ -27,7 +27,7 @@ _FILE = "coverage.json"
 _START = os.getcwd()
 # What a command line may have changed since the configuration file was read.
 _COPIED = ["branch", "concurrency", "core", "cover_pylib", "include", "omit", "source", "source_pkgs", "timid"]
-_OVERRIDDEN = {"dynamic_context": None, "parallel": False, "patch": [], "sigterm": False}
+_OVERRIDDEN: dict[str, Any] = {"dynamic_context": None, "parallel": False, "patch": [], "sigterm": False}
 
 _workers_settings = os.environ.pop(_VARIABLE, "")
 _collected: list[tuple[dict[str, Any], bool]] = []
@@ -54,8 +54,9 @@ def measuring(context: str, folder: Path) -> Iterator[None]:
         yield
         return
     # The collector is private, but the public way, a new `Coverage` in each fork, takes ten times as long as a trial.
-    with _in_memory() as data:
-        collector._clear_data()
+    with _in_memory() as earlier, _in_memory() as data:
+        collector.use_data(earlier, None)
+        collector.flush_data()
         collector.use_data(data, None)
         if sys.version_info >= (3, 12):
             sys.monitoring.restart_events()  # The sysmon core reports a line only once.

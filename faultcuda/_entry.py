@@ -24,7 +24,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("faultcuda", "true turns faultcuda on, and false keeps its other settings from doing so", default="")
     for option in OPTIONS:
         group.addoption(f"--faultcuda-{option.flag}", **option.argparse)
-        parser.addini(f"faultcuda_{option.name}", option.help, "linelist" if option.repeats else None, default=None)
+        kind: Any = "linelist" if option.repeats else None
+        parser.addini(f"faultcuda_{option.name}", option.help, kind, default=None)
 
 
 @pytest.hookimpl(tryfirst=True)

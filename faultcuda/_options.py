@@ -107,7 +107,7 @@ OPTIONS = [Option(each.name, *each.metadata["row"]) for each in fields(Options)]
 
 def read_options(given: Mapping[str, Any], prefix: str) -> Options:
     """Check the values that a user gave, by field name. `prefix` is how their flags begin."""
-    values = {}
+    values: dict[str, Any] = {}
     for option in OPTIONS:
         if (value := given.get(option.name)) is not None:
             read = [read_as(prefix + option.flag, each, option.read) for each in (value if option.repeats else [value])]

@@ -1,4 +1,7 @@
-"""Isolated runs of a test, from the outside. On the simulator each is a fork. CUDA does not survive one, so on a GPU they share a worker."""
+"""Isolated runs of a test, from the outside.
+
+On the simulator each is a fork. CUDA does not survive one, so on a GPU they share a worker.
+"""
 
 import json
 import os

@@ -116,7 +116,7 @@ class Session:
     def _run(self, item: pytest.Item, nextitem: pytest.Item | None, wishes: items.Wishes) -> Ran:
         with self.observer.observing(wishes) as seen:
             reports = runtestprotocol(item, log=False, nextitem=nextitem)
-        return seen.run and self._judge(item, seen.run), reports
+        return self._judge(item, seen.run) if seen.run else None, reports
 
     def _run_isolated(self, item: pytest.Item, nextitem: pytest.Item | None, wishes: items.Wishes) -> Ran:
         """Here the test only goes through the motions, which applies its skip marks and ends the last one's scopes."""

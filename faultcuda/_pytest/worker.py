@@ -3,7 +3,7 @@
 import gc
 import json
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -80,7 +80,12 @@ class Worker:
         self._forks = self.observer.shim.device.name == "sim" and other_threads() <= self._threads_at_start
         self._journal = self._workspace.open_journal()
         self._reply(FORKS if self._forks else DONE)
-        for number, line in enumerate(open(self._job["requests"])):  # noqa: SIM115
+        with open(self._job["requests"]) as requests:
+            self._serve(session, requests)
+        return True
+
+    def _serve(self, session: pytest.Session, requests: Iterable[str]) -> None:
+        for number, line in enumerate(requests):
             message = json.loads(line)
             self._request = message["request"] and Request(**message["request"])
             if self._request and not number:
@@ -92,12 +97,11 @@ class Worker:
                     Run("could not start", notes=["a new process collects no test of this id. Make its id stable."])
                 )
             if self._request is None:
-                return True
+                return
             self._reply(DONE)
         with suppress(Exception):
             session._setupstate.teardown_exact(None)
         self._reply(DONE)
-        return True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool:

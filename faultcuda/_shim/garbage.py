@@ -8,12 +8,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from types import CodeType, FrameType
+from warnings import WarningMessage
 
 from .._stacks import is_harness
 
 _PATIENCE = 1.0
 _POLL = 0.005
 _QUIET_POLLS = 10
+_HOLDERS = (FrameType, logging.LogRecord, WarningMessage)
 
 
 def forget_last_exception() -> None:
@@ -22,17 +24,26 @@ def forget_last_exception() -> None:
 
 
 def drop_harness_references(is_test_code: Callable[[CodeType], bool]) -> None:
-    """A traceback and the frames that hold it form a cycle, and a captured log record can hold one too."""
+    """A traceback and the frames that hold it form a cycle, and a captured log record or warning can hold one too."""
     forget_last_exception()
     # The collector tracks a frame only once it has finished.
-    for held in [each for each in gc.get_objects() if type(each) in (FrameType, logging.LogRecord)]:
+    for held in [each for each in gc.get_objects() if type(each) in _HOLDERS]:
         if isinstance(held, logging.LogRecord):
             if held.exc_info or held.args or not isinstance(held.msg, str):
                 with suppress(Exception):
                     held.msg, held.args, held.exc_info = held.getMessage(), None, None
+        elif isinstance(held, WarningMessage):
+            held.source = None
+            if isinstance(held.message, Warning):
+                _reduce_to_text(held.message)
         elif is_harness(held.f_code.co_filename) or is_test_code(held.f_code):
             with suppress(RuntimeError):
                 held.clear()
+
+
+def _reduce_to_text(warning: Warning) -> None:
+    warning.args = tuple(str(each) if isinstance(each, BaseException) else each for each in warning.args)
+    warning.__cause__ = warning.__context__ = warning.__traceback__ = None
 
 
 def let_threads_settle(done: Callable[[], bool] = bool) -> None:

@@ -45,7 +45,8 @@ def why_not_sweepable(control: Run) -> str:
     if control.outcome == "passed":
         return ""
     cause = control.ending or control.raised or " ".join(control.notes)
-    return f"without any fault, the isolated run {control.outcome}" + (f" ({cause})" if cause else "")
+    summary = f"without any fault, the isolated run {control.outcome}" + (f" ({cause})" if cause else "")
+    return f"{summary}\n{control.ending_details}".strip()
 
 
 def _first_use(call: Call) -> object:

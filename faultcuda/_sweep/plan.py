@@ -39,7 +39,8 @@ def plan(reached: Iterable[Reached], depth: str, only: list[Path]) -> tuple[list
         key = each.call.stack_id, each.call.family
         calls.setdefault(key, each.call)
         counts[key] = counts.get(key, 0) + each.count
-    trials, unswept = [], []
+    trials: list[Planned] = []
+    unswept = []
     for key, call in calls.items():
         if not describe(call.function).can_fail:
             continue

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from faultcuda.plugin import Call, Finding, Raised, Trial, hookimpl
@@ -23,7 +24,7 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
         yield finding
     elif _is_own_assertion(trial, raised, failed):
         if not (raised.chained or _names_the_error(trial, raised) or _may_be_ignored(trial, failed)):
-            first_line = str(raised).strip().partition("\n")[0]
+            first_line = str(replace(raised, message=raised.message.strip())).partition("\n")[0]
             message = f"no error reached the test, which failed its own check at {trial.subject.where(raised.stack)}"
             yield Finding("swallowed", message, details=first_line)
     elif finding := _wrong(trial, raised):
@@ -40,7 +41,7 @@ def _other_output(trial: Trial, failed: Call) -> Finding | None:
 
 
 def _stale(trial: Trial, raised: Raised) -> Finding | None:
-    """A call whose status is thrown away has not been recovered from: reading the last error later is how it is checked."""
+    """A call whose status is thrown away has not been recovered from: a later read of the last error checks it."""
     subject = trial.subject
     for read in trial.run.stale_reads:
         site = read.call.site
@@ -51,8 +52,8 @@ def _stale(trial: Trial, raised: Raised) -> Finding | None:
             and not read.firing.status_discarded
             and not subject.owns(read.firing.call.site)
         ):
-            message = f"the code went on, then {read.call.function} at {subject.where(read.call)} read the old error: {raised}"
-            return Finding("stale-error", message)
+            reader = f"{read.call.function} at {subject.where(read.call)}"
+            return Finding("stale-error", f"the code went on, then {reader} read the old error: {raised}")
     return None
 
 

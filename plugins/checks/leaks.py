@@ -88,7 +88,7 @@ def _is_the_tests(trial: Trial, call: Call) -> bool:
         or _always_runs(release)
     ):
         return False
-    # What the failing statement acquired is the test's only if its owner came from an earlier one. Else it is half built.
+    # What the failing statement acquired is half built, and not yet the test's, unless its owner came before.
     owned = (each for each in trial.run.survivors if releases.get(each.stack_id) == release)
     return any(_own_line(trial, each.stack) != fault_line for each in owned)
 
