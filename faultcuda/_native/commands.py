@@ -72,9 +72,11 @@ def thread_stacks(folder: Path) -> Run:
                 tgkill({"x86_64": 234, "aarch64": 131}[os.uname().machine], pid, int(thread), int(signal.SIGRTMAX))
             time.sleep(0.2)
         trace = Trace.load(path)
-        for each in trace.head.log.threads[: trace.head.log.thread_stacks]:
+        for each in sorted(trace.head.log.threads[: trace.head.log.thread_stacks], key=lambda each: each.id):
             stack = trace.stack(each.site)
-            lines = "".join(f"  {frame.path}:{frame.line} in {frame.function}\n" for frame in stack)
-            run.ending_details += f"Thread {os.fsdecode(each.thread)} of process {pid}:\n{lines}" if stack else ""
-            run.ending_stack = run.ending_stack or (stack if not all(frame.vendor for frame in stack) else ())
+            # The driver and the frameworks keep many idle threads.
+            if not all(frame.vendor for frame in stack):
+                lines = "".join(f"  {frame.location(Path.cwd())} in {frame.function}\n" for frame in stack)
+                run.ending_details += f"Thread {os.fsdecode(each.thread)} of process {pid}:\n{lines}"
+                run.ending_stack = run.ending_stack or stack
     return run

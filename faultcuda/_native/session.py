@@ -4,21 +4,24 @@ import ctypes
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 from .._catalog import KINDS
 from .._errors import UsageError
-from .._records import Run
+from .._records import Call, Run
 from .._rules import Fault
 from . import library, rules
 from .commands import inherited_specs
 from .interpreter import describe_interpreter
 from .stacks import is_pooled
 from .traces import Trace
+
+T = TypeVar("T")
 
 _WORD = ctypes.c_uint64
 _KIND_NUMBERS = {name: number for number, name in enumerate(KINDS)}
@@ -57,6 +60,11 @@ class _Shared:
         setattr(native._trace.head, self._name, value)
 
 
+class _Thread(threading.local):
+    def __init__(self, shim: ctypes.CDLL) -> None:
+        self.quiet = memoryview((ctypes.c_ubyte * 1).from_address(shim.faultcuda_quiet())).cast("B")
+
+
 class Native:
     sticky = _Shared()
     """The sticky error that every call now returns, or 0. Both shims read and write it."""
@@ -64,12 +72,16 @@ class Native:
     """The sticky error that the next synchronizing call will reveal, or 0."""
 
     def __init__(self, shim: ctypes.CDLL) -> None:
-        for name in "count", "charge", "holds", "name_thread":
-            getattr(shim, f"faultcuda_{name}").argtypes = [_WORD, ctypes.c_char_p if name == "name_thread" else _WORD]
+        shim.faultcuda_count.argtypes = shim.faultcuda_charge.argtypes = [_WORD, _WORD]
+        shim.faultcuda_holds.argtypes = [_WORD, _WORD, _WORD]
+        shim.faultcuda_name_thread.argtypes = [_WORD, ctypes.c_char_p]
         for name in "count", "charge", "quiet", "trace":
             getattr(shim, f"faultcuda_{name}").restype = ctypes.c_int64
         self._shim = shim
         self._trace = Trace(shim.faultcuda_trace())
+        self._thread = _Thread(shim)
+        self.is_in_command = bool(self._trace.head.in_command)
+        """Whether `environment` set this process up. Then whoever started it reads the trace."""
         self._inherited = inherited_specs()
         self._unclaimed = dict(enumerate(self._inherited))
         self._armed: list[Tally] = []
@@ -97,9 +109,21 @@ class Native:
             self._shim.faultcuda_disarm(_WORD(tally.slot))
             self._follow_threads()
 
-    def quiet_flag(self) -> memoryview:
-        """This thread's byte. While it is 1, calls are neither counted nor failed."""
-        return memoryview((ctypes.c_ubyte * 1).from_address(self._shim.faultcuda_quiet())).cast("B")
+    def quietly(self, function: Callable[..., T]) -> Callable[..., T]:
+        """The function, with the driver calls that it makes neither counted nor failed. The ledger follows them."""
+        thread = self._thread
+
+        def call(*args: Any) -> T:
+            quiet = thread.quiet
+            if quiet[0]:
+                return function(*args)
+            try:
+                quiet[0] = 1
+                return function(*args)
+            finally:
+                quiet[0] = 0
+
+        return call
 
     def lasting(self, on: bool) -> None:
         """While on, no thread's calls are reached or failed, and what they acquire is no survivor."""
@@ -109,13 +133,20 @@ class Native:
         """Say that the process has begun to exit, which is when EXIT faults start to match."""
         self._shim.faultcuda_exiting()
 
-    def holds(self, resource: str, handle: int) -> bool:
-        """Whether the driver has handed this out and not got it back, through either shim."""
-        return bool(self._shim.faultcuda_holds(_KIND_NUMBERS[resource], handle))
+    def holds(self, resource: str, handle: int, uncounted: bool = False) -> bool:
+        """Whether the driver has handed this out and not got it back, through either shim.
+
+        With `uncounted`, only if it was acquired quietly and native code has not tried to release it.
+        """
+        return bool(self._shim.faultcuda_holds(_KIND_NUMBERS[resource], handle, uncounted))
+
+    def survivors(self) -> list[Call]:
+        """What native code has acquired since `begin`, and not released."""
+        return self._trace.survivors()
 
     def observe(self) -> Run:
-        """What happened since `begin`."""
-        return self._trace.summarize(with_survivors=True)
+        """What happened since `begin`, but for the survivors."""
+        return self._trace.summarize()
 
     def settle(self) -> None:
         """End a test: clear the sticky and last errors, end open captures, and perform refused releases."""
@@ -129,9 +160,12 @@ class Native:
                     self._shim.faultcuda_settle(ctypes.byref(resource))
         for name in "libcudart.so.12", "libcudart.so.13":
             with suppress(OSError):
-                ctypes.CDLL(name, os.RTLD_NOLOAD).cudaGetLastError()
+                self.quietly(ctypes.CDLL(name, os.RTLD_NOLOAD).cudaGetLastError)()
 
     def keep_in(self, folder: Path) -> None:
+        """Write the trace there from now on, in place of those that earlier processes left."""
+        for path in folder.glob("*.trace"):
+            path.unlink()
         self._shim.faultcuda_keep_in(os.fsencode(folder.absolute()))
 
     def _follow_threads(self) -> None:

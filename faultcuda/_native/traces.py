@@ -46,7 +46,7 @@ class Trace:
             )
         return trace
 
-    def summarize(self, with_survivors: bool) -> Run:
+    def summarize(self, with_survivors: bool = False) -> Run:
         log = self.head.log
         if self.head.lost:
             return Run(notes=[f"The native shim stopped watching CUDA calls: {os.strerror(self.head.lost)}."])
@@ -58,7 +58,7 @@ class Trace:
             ),
             fired=self._fired(),
             timeline=self._timeline(),
-            survivors=self._survivors() if with_survivors else [],
+            survivors=self.survivors() if with_survivors else [],
             retired=log.retired[: log.retirements],
             bad_releases=[self._bad_release(each) for each in log.bad[: log.bad_releases]],
             open_captures=[self._acquisition(each) for each in self.captures()],
@@ -101,7 +101,7 @@ class Trace:
         turns = range(max(0, log.events - length), log.events) if log.firings else ()
         return [self._event(log.timeline[turn % length]) for turn in turns]
 
-    def _survivors(self) -> list[Call]:
+    def survivors(self) -> list[Call]:
         return [
             call
             for each in reversed(self._own())

@@ -1,7 +1,6 @@
 """Reading handles, sizes and kernel names out of cuda-python's arguments."""
 
 import ctypes
-from functools import cache
 from math import prod
 from typing import Any
 
@@ -41,14 +40,3 @@ def _factor(value: Any) -> int:
     if isinstance(value, str) or value < 0:
         raise TypeError("not a size")
     return int(value)
-
-
-@cache
-def demangle(name: bytes) -> str:
-    library = ctypes.CDLL("libstdc++.so.6")
-    function = library["__cxa_demangle"]
-    function.restype = ctypes.c_void_p
-    plain = function(name, None, None, None) if name.startswith(b"_Z") else None
-    text = ctypes.string_at(plain) if plain else name
-    library.free(ctypes.c_void_p(plain))
-    return text.decode(errors="replace")

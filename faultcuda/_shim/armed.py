@@ -1,6 +1,6 @@
 """A fault while it is armed: its count of matches, and its budget."""
 
-from itertools import count
+from threading import RLock
 from typing import Protocol
 
 from .._records import Call
@@ -9,6 +9,9 @@ from .log import Log
 
 
 class Tally(Protocol):
+    @property
+    def matches(self) -> int: ...
+
     def next_match(self) -> int:
         """Count a match, and return its number."""
 
@@ -18,12 +21,18 @@ class Tally(Protocol):
 
 class LocalTally:
     def __init__(self) -> None:
-        self.next_match = count(1).__next__
-        self._used = 0
+        self.matches = self._used = 0
+        self._lock = RLock()
+
+    def next_match(self) -> int:
+        with self._lock:
+            self.matches = match = self.matches + 1
+        return match
 
     def charge(self, size: int) -> int:
-        self._used += size
-        return self._used
+        with self._lock:
+            self._used = used = self._used + size
+        return used
 
 
 class Armed:

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._catalog import bindings
 from .._errors import Unmodelled
-from .arguments import demangle
+from .._native import demangle
 
 Real = Callable[..., tuple[Any, ...]]
 
@@ -18,6 +18,9 @@ class Device:
         """What the device can tell of its kernels' faults."""
         self._bind = bind
         self._bound: dict[str, Real] = {}
+
+    def wrapped(self, wrap: Callable[[Real], Real]) -> "Device":
+        return Device(self.name, lambda name, _: wrap(self.function(name)), self.faults)
 
     def function(self, name: str) -> Real:
         """A function of cuda.bindings, as this device performs it."""

@@ -34,6 +34,8 @@ def watch_exit(watch: Watch, faults: list[Fault]) -> None:
         sys.unraisablehook, sys.excepthook = hear_unraisable, hear_finalizer
         watch.log.note(Run(faults=list(map(str, faults))))
         watch.arm(faults)
+        if watch.shim.native:
+            watch.shim.native.exiting()
         join_threads()
 
     def end() -> None:

@@ -19,8 +19,10 @@ MAX_FIRINGS = 1000
 
 def intercept(hook: Hook, site: Site, args: Args, frame: FrameType) -> Result:
     shim, function = hook.shim, hook.function
-    suspects = shim.suspects(function)
-    if not (suspects or shim.sticky or shim.pending):
+    if shim.thread.aside:
+        return hook.perform(site.hidden(), args)
+    suspects, errors = shim.suspects(function), shim.errors
+    if not (suspects or errors.sticky or errors.pending):
         return hook.perform(site, args)
     try:
         handle, size, stream = hook.input(hook.handles, args), size_of(args, hook.sizes), hook.input(hook.streams, args)
@@ -32,10 +34,10 @@ def intercept(hook: Hook, site: Site, args: Args, frame: FrameType) -> Result:
     is_null = isinstance(hook, Releaser) and not (handle or hook.null_is_a_handle)
     call = site.of_null().call if is_null else site.call
 
-    if shim.pending and Effect.synchronizes in function.effects:
-        shim.make_sticky(shim.pending)
-    if shim.sticky and function.can_fail and Effect.survives_sticky not in function.effects:
-        return _fail(hook, site, args, shim.sticky, None, handle, stream)
+    if (pending := errors.pending) and Effect.synchronizes in function.effects:
+        errors.sticky, errors.pending = pending, 0
+    if (sticky := errors.sticky) and function.can_fail and Effect.survives_sticky not in function.effects:
+        return _fail(hook, site, args, status_error(sticky), None, handle, stream)
 
     due, charged = _consult(hook, suspects, call, size, kernel)
     if not due:
@@ -45,11 +47,11 @@ def intercept(hook: Hook, site: Site, args: Args, frame: FrameType) -> Result:
     error = due[0].fault.error
     firing = _record(hook, due, frame, handle, size, kernel)
     if error.sticky and function.family == "launch":
-        shim.pending = error
+        errors.pending = error.number
         shim.log.trace.append(site.failed(error.name))
         return (hook.status(None),)
     if error.sticky:
-        shim.make_sticky(error)
+        errors.sticky, errors.pending = error.number, 0
     return _fail(hook, site, args, error, firing, handle, stream)
 
 
@@ -60,7 +62,7 @@ def _consult(hook: Hook, suspects: list[Armed], call: Call, size: int, kernel: i
         fault = armed.fault
         if not _is_named(hook, fault.calls, call):
             continue
-        if armed.firings and fault.times == ONWARD:
+        if fault.times == ONWARD and armed.tally.matches >= fault.nth:
             due.append(armed)
             continue
         if not armed.selects_site(call):
@@ -124,7 +126,7 @@ def _fail(hook: Hook, site: Site, args: Args, error: Error, firing: Firing | Non
             shim.device.invalidate_capture(capturing)
     elif hook.kernels and shim.captures:
         shim.device.invalidate_capture(stream if hook.streams else int(args[0].hStream))
-    if isinstance(hook, Releaser) and handle in hook.book.live:
+    if isinstance(hook, Releaser) and (handle in hook.book.live or shim.is_held_natively(hook.book.kind, handle)):
         # Its stream may be gone by the time that the shim makes the release.
         rest = [0 if index in hook.streams else int(value) for index, value in enumerate(args) if index]
         shim.refused[hook.book, handle] = (function.name, (handle, *rest))

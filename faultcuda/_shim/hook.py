@@ -31,7 +31,8 @@ class Hook:
         self.real = shim.device.function(function.name)
         self.is_runtime = function.is_runtime
         self.starts_runtime = function.is_runtime and function.can_fail
-        self.signature = signature(bindings.functions()[function.name])
+        self.bare = bindings.functions()[function.name]
+        self.signature = signature(self.bare)
         self.arity = len(self.signature.parameters)
         self.sizes = function.inputs("size")
         self.handles = function.inputs("=", "-")
@@ -143,7 +144,10 @@ class Releaser(Hook):
         return result
 
     def is_bad(self, handle: int) -> bool:
-        return handle not in self.book.live and self.book.released.get(handle) is not None
+        return handle not in self.book.live and self._was_released(handle) and self.book.released[handle] is not None
+
+    def _was_released(self, handle: int) -> bool:
+        return handle in self.book.released and not self.shim.is_held_natively(self.book.kind, handle)
 
     def _on_release(self, site: Site, entry: Entry) -> None:
         shim, log = self.shim, self.shim.log
@@ -169,8 +173,10 @@ class Releaser(Hook):
     def _perform_unknown(self, site: Site, args: Args, handle: int) -> Result:
         if not handle and not self.null_is_a_handle:
             return Hook.perform(self, site.of_null(), args)
-        if handle not in self.book.released:
+        if not self._was_released(handle):
             result = Hook.perform(self, site, args)
+            if not result[0]:
+                self.shim.refused.pop((self.book, handle), None)
             if int(result[0]) in _BAD_HANDLE:
                 holder = self.shim.ledger.holder(handle)
                 self._report(site, handle, _reason(handle, holder), holder)

@@ -58,7 +58,7 @@ def _wrap(shim: Shim, name: str) -> Real:
                 keywords = {}
         try:
             if keywords:
-                return hook.real(*args, **keywords)
+                return hook.bare(*args, **keywords)  # It says what is wrong with them.
             site = hook.sites.locate(getframe(1))
             if not shim.alert:
                 return hook.perform(site, args)

@@ -3,8 +3,9 @@
 import gc
 import sys
 import threading
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from .._catalog import Error, Function, Kind
 from .._native import Native
@@ -16,15 +17,28 @@ from .ledger import Book, Ledger
 from .log import Log
 from .sites import Bounds, Site
 
+T = TypeVar("T")
+
 
 class _Thread(threading.local):
     context = 0
+    aside = False
+    """Whether its calls are faultcuda's doing, and so are neither shown nor failed."""
+
+
+class _Errors:
+    """The numbers of the sticky error, and of one from a launch that no synchronizing call has shown yet."""
+
+    sticky = pending = 0
 
 
 class Shim:
     def __init__(self, device: Device, native: Native | None) -> None:
-        self.device = device
         self.native = native
+        self.passes_native = native is not None and device.name == "gpu"
+        """Whether this shim's calls go on through the native one."""
+        self.device = device.wrapped(native.quietly) if native and self.passes_native else device
+        self.errors = native or _Errors()
         self.ledger = Ledger()
         self.bounds = Bounds()
         self.log = Log(traced=False)
@@ -34,9 +48,6 @@ class Shim:
         """Whether calls must take the slow path, which looks at faults and sticky errors."""
         self.after_call: Callable[[], None] | None = None
         self.runtime_started = False
-        self.sticky: Error | None = None
-        self.pending: Error | None = None
-        """A sticky error from a launch, which no synchronizing call has shown yet."""
         self.injected = threading.local()
         """`last` is a thread's last error where the shim made it: the error, its firing and its place in the trace."""
         self.captures: dict[int, Site] = {}
@@ -44,6 +55,8 @@ class Shim:
         self.charges: dict[tuple[Kind, int], list[Tally]] = {}
         self.collecting: int | None = None
         """The thread that the cycle collector is running on."""
+        self._asides = 0
+        self._is_lasting = False
         self._suspects: dict[Function, list[Armed]] = {}
         gc.callbacks.append(self._on_collection)
 
@@ -71,19 +84,42 @@ class Shim:
 
     def refresh(self) -> None:
         self._suspects = {}
-        self.alert = bool(self.armed or self.sticky or self.pending or self.after_call)
+        has_work = self.armed or self.errors.sticky or self.errors.pending or self.after_call or self._asides
+        self.alert = bool(has_work) and not self._is_lasting
         self.bounds.whole = self.log.whole_stacks or any(armed.needs_whole_stacks for armed in self.armed)
 
-    def make_sticky(self, error: Error) -> None:
-        self.sticky, self.pending = error, None
+    def aside(self, function: Callable[[], T]) -> T:
+        """Call it on faultcuda's behalf. Other threads' calls stay watched."""
+        outer, self.thread.aside = self.thread.aside, True
+        self._asides += 1
         self.refresh()
+        try:
+            return self.native.quietly(function)() if self.native else function()
+        finally:
+            self.thread.aside = outer
+            self._asides -= 1
+            self.refresh()
+
+    @contextmanager
+    def lasting(self) -> Iterator[Log]:
+        """In here no thread's calls are failed, and they go to a log of their own."""
+        outer = self.log, self._is_lasting
+        self._switch(Log(traced=False), True)
+        try:
+            yield self.log
+        finally:
+            self._switch(*outer)
+
+    def is_held_natively(self, kind: Kind, handle: int) -> bool:
+        """Native code can acquire what Python releases."""
+        return self.native is not None and self.native.holds(kind.name, handle)
 
     def set_last_error(self, error: Error, firing: Firing | None = None) -> None:
         self.injected.last = (error, firing, len(self.log.trace))
 
     def settle(self) -> None:
         """Undo what faults left behind, so that none of it reaches the next test."""
-        self.sticky = self.pending = None
+        self.errors.sticky = self.errors.pending = 0
         self.injected = threading.local()
         if self.native:
             self.native.settle()
@@ -91,10 +127,16 @@ class Shim:
             self.device.end_capture(self.captures.popitem()[0])
         while self.refused:
             (book, handle), (name, args) = self.refused.popitem()
-            if book.release(handle, None):
+            if book.release(handle, None) or self.is_held_natively(book.kind, handle):
                 self.device.ask(name, *args)
         if self.runtime_started:
             self.device.ask("cudaGetLastError")
+        self.refresh()
+
+    def _switch(self, log: Log, is_lasting: bool) -> None:
+        self.log, self._is_lasting = log, is_lasting
+        if self.native:
+            self.native.lasting(is_lasting)
         self.refresh()
 
     def _on_collection(self, phase: str, _: dict[str, Any]) -> None:

@@ -14,11 +14,12 @@ from .._stacks import stack_of
 class Site:
     """One function, called from one stack."""
 
-    __slots__ = ("_codes", "_variants", "call", "origin", "released_from")
+    __slots__ = ("_codes", "_variants", "call", "is_hidden", "origin", "released_from")
 
     def __init__(self, call: Call, codes: tuple[CodeType, ...] = (), origin: "Site | None" = None) -> None:
         self.call = call
         self.origin = origin or self
+        self.is_hidden = False
         self.released_from: Site | None = None
         self._codes = codes  # Their addresses are the site's key, so they must not be reused.
         self._variants: dict[str | None, Site] = {}
@@ -27,6 +28,13 @@ class Site:
         if error not in self._variants:
             self._variants[error] = Site(replace(self.call, error=error), origin=self.origin)
         return self._variants[error]
+
+    def hidden(self) -> "Site":
+        """For a call that is no part of the run."""
+        if "" not in self._variants:
+            self._variants[""] = Site(self.call)
+            self._variants[""].is_hidden = True
+        return self._variants[""]
 
     def of_null(self) -> "Site":
         """Freeing null is no release."""

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from types import CodeType
 from typing import ClassVar
 
@@ -33,12 +34,14 @@ class Watch:
         self.log = Log(journal, whole_stacks=whole_stacks)
         self._outer = Watch.current, shim.log
         Watch.current, shim.log = self, self.log
-        self._empty_pools = empty_pools
+        self._empty_pools = partial(shim.aside, empty_pools)
         self._pools: dict[str, int] | None = None
         self._faults_before = len(shim.device.faults())
         shim.refresh()
-        if shim.native:
-            shim.native.begin(whole_stacks)
+        is_read_outside = shim.native and shim.native.is_in_command and self._outer[0] is None
+        self._native = None if is_read_outside else shim.native
+        if self._native:
+            self._native.begin(whole_stacks)
 
     @property
     def engaged(self) -> bool:
@@ -67,19 +70,13 @@ class Watch:
     @contextmanager
     def lasting(self) -> Iterator[None]:
         """What is acquired in here outlives the test, and its calls are not the test's."""
-        shim = self.shim
         before = self._empty_pools() if self._pools is not None else {}
-        outer, shim.log = shim.log, Log(traced=False)
-        if shim.native:
-            shim.native.lasting(True)
         try:
-            yield
+            with self.shim.lasting() as inner:
+                yield
         finally:
-            inner, shim.log = shim.log, outer
-            if shim.native:
-                shim.native.lasting(outer is not self.log)
             if inner.run.unmodelled:
-                outer.note(Run(unmodelled=inner.run.unmodelled))
+                self.shim.log.note(Run(unmodelled=inner.run.unmodelled))
             if self._pools is not None:
                 for name, used in self._empty_pools().items():
                     self._pools[name] = self._pools.get(name, 0) + used - before.get(name, 0)
@@ -119,7 +116,7 @@ class Watch:
             pools = self._pool_growth()
             return not pools and all(call.stack_id in expected or KINDS[call.resource].lasting for call in self.live())
 
-        if self.live() or self._pool_growth():
+        if self.log.run.raised or self.fired() or self.live() or self._pool_growth():
             drop_harness_references(is_test_code)
             gc.collect()
         let_threads_settle(clean)
@@ -133,32 +130,38 @@ class Watch:
         shim, log = self.shim, self.log
         if log.uncountable:
             return []
-        entries = [entry for book, entry in shim.ledger.entries() if (book, entry[1]) not in shim.refused]
-        own = [describe(entry) for entry in (*entries, *(log.orphans or ())) if entry[3] is log]
-        if shim.native is None:
-            return own
-        return [
-            *(call for call in own if shim.native.holds(call.resource, call.handle)),
-            *shim.native.observe().survivors,
-        ]
+        own = [describe(entry) for _, entry in shim.ledger.entries() if entry[3] is log]
+        if shim.native and shim.passes_native:
+            own = [call for call in own if shim.native.holds(call.resource, call.handle, uncounted=True)]
+        own += self._native.survivors() if self._native else []
+        refused = {(book.kind.name, handle) for book, handle in shim.refused.copy()}
+        orphans = [describe(entry) for entry in log.orphans or () if entry[3] is log]
+        return [call for call in own if (call.resource, call.handle) not in refused] + orphans
 
     def calls(self) -> list[Call]:
-        return [site.call for site in self.log.trace.copy()]
+        """The native shim keeps counts and no order, so its calls come last, stack by stack."""
+        native = self._native.observe().reached if self._native else []
+        own = [site.call for site in self.log.trace.copy() if not site.origin.is_hidden]
+        return own + [each.call for each in native for _ in range(each.count)]
 
     def fired(self) -> list[Call]:
-        native = self.shim.native.observe().fired if self.shim.native else []
+        native = self._native.observe().fired if self._native else []
         return [firing.call for firing in (*self.log.run.fired, *native)]
 
     def flush(self) -> None:
         """Sum up the calls that were made since the last time."""
         log = self.log
         counts = Counter([log.trace.popleft().origin for _ in range(len(log.trace))])
-        reached = [Reached(s.call, n, s.released_from.call.stack if s.released_from else ()) for s, n in counts.items()]
+        reached = [
+            Reached(site.call, count, site.released_from.call.stack if site.released_from else ())
+            for site, count in counts.items()
+            if not site.is_hidden
+        ]
         log.note(Run(reached=reached, retired=[log.retired.popleft() for _ in range(len(log.retired))]))
 
     def sum_up(self) -> None:
         shim, log = self.shim, self.log
-        part = shim.native.observe() if shim.native else Run()
+        part = self._native.observe() if self._native else Run()
         part.survivors = self.live()
         part.pool_growth = self._pool_growth()
         part.timeline += log.take_timeline() if log.run.fired or part.fired else []
@@ -167,6 +170,9 @@ class Watch:
         part.notes += shim.device.faults()[self._faults_before :]
         log.note(part)
         self.flush()
+        if self._native:
+            # What its trace holds from here on is what no journal has.
+            self._native.begin(log.whole_stacks)
 
     def close(self) -> Run:
         """Stop watching. An engaged watch leaves the device as a run without faults would have."""

@@ -77,7 +77,7 @@ def test_each_run_has_its_own_survivors_and_its_own_faults(session):
         assert malloc(4) > 0
         run = native.observe()
         assert run == native.observe()
-        assert ([each.size for each in run.survivors], run.retired, len(run.fired)) == ([2, 4], [old], 1)
+        assert ([each.size for each in native.survivors()], run.retired, len(run.fired)) == ([2, 4], [old], 1)
         native.begin(False)
         assert native.observe() == type(run)()
     """)
@@ -85,16 +85,20 @@ def test_each_run_has_its_own_survivors_and_its_own_faults(session):
 
 def test_a_quiet_call_is_not_counted_but_the_ledger_follows_it(session):
     session("""
-        quiet, tally = native.quiet_flag(), arm("malloc=oom,nth=3")
+        tally = arm("malloc=oom,nth=3")
         free(first := malloc())
-        quiet[0] = 1
-        assert malloc() == first and native.holds("memory", first) and tally.next_match() == 2
-        other = threading.Thread(target=malloc)
-        other.start(), other.join()
-        quiet[0] = 0
+
+        @native.quietly
+        def work():
+            native.quietly(int)()
+            assert malloc() == first and native.holds("memory", first, uncounted=True) and tally.next_match() == 2
+            other = threading.Thread(target=malloc)
+            other.start(), other.join()
+
+        work()
         assert free(first) == 0 and not native.holds("memory", first)
         run = native.observe()
-        assert (len(run.fired), run.survivors, run.bad_releases, tally.matches) == (1, [], [], 3)
+        assert (len(run.fired), native.survivors(), run.bad_releases, tally.matches) == (1, [], [], 3)
     """)
 
 
@@ -105,7 +109,7 @@ def test_what_a_lasting_fixture_does_is_not_the_test_s(session):
         assert malloc() > 0
         native.lasting(False)
         run = native.observe()
-        assert (run.reached, run.survivors, malloc()) == ([], [], -2)
+        assert (run.reached, native.survivors(), malloc()) == ([], [], -2)
     """)
 
 
@@ -130,7 +134,7 @@ def test_settling_undoes_what_faults_left(session):
         assert free(retried) == 0
         native.pending = 719
         run = native.observe()
-        assert [each.handle for each in (*run.survivors, *run.open_captures)] == [stream, stream]
+        assert [each.handle for each in (*native.survivors(), *run.open_captures)] == [stream, stream]
         native.settle()
         assert (cuda.cuCtxSynchronize(), cuda.cuStreamQuery(stream), cuda.fake_live()) == (0, 0, 1)
         assert (free(memory), native.observe().bad_releases, native.observe().open_captures) == (0, [], [])
@@ -176,7 +180,7 @@ def test_a_forked_child_has_a_private_copy(session, folder):
             os._exit((malloc(), free(memory), free(memory)) != (-2, 0, 1))
         assert os.wait()[1] == 0
         run = native.observe()
-        assert (tally.matches, len(run.survivors), run.fired, run.bad_releases) == (0, 1, [], [])
+        assert (tally.matches, len(native.survivors()), run.fired, run.bad_releases) == (0, 1, [], [])
     """)
 
 

@@ -93,10 +93,12 @@ void note_bad_release(struct event event, struct site *earlier) {
         log->bad[log->bad_releases++] = (struct bad_release){event, earlier};
 }
 
-PUBLIC int faultcuda_holds(uint64_t kind, uint64_t handle) {
+/* With `uncounted`, only if no run here answers for it and nothing has tried to release it. */
+PUBLIC int faultcuda_holds(uint64_t kind, uint64_t handle, uint64_t uncounted) {
     lock();
     struct resource *resource = find_resource(&kinds[kind], handle);
     bool held = resource && resource->count;
+    if (held && uncounted) held = resource->count > resource->refused && (!resource->site || resource->kind->counted);
     unlock();
     return held;
 }

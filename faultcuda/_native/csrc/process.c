@@ -6,12 +6,11 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-
-static bool is_command;
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static void start(void) {
     const char *folder = getenv("FAULTCUDA_TRACES");
-    is_command = folder;
     find_driver();
     open_trace(folder);
     STORE(trace->whole_stacks, folder && getenv("FAULTCUDA_WHOLE_STACKS") && *getenv("FAULTCUDA_WHOLE_STACKS"));
@@ -60,6 +59,7 @@ static void note_stack(int signal) {
             log->crash = site;
         } else if (log->thread_stacks < LENGTH(log->threads)) {
             log->threads[log->thread_stacks].site = site;
+            log->threads[log->thread_stacks].id = syscall(SYS_gettid);
             thread_name(log->threads[log->thread_stacks].thread);
             STORE(log->thread_stacks, log->thread_stacks + 1);
         }
@@ -72,7 +72,7 @@ static void note_stack(int signal) {
 /* Note the stack of a crash, and of each thread that is sent SIGRTMAX. The program's own handlers stay. */
 void watch_signals(void) {
     const int signals[] = {SIGABRT, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGRTMAX};
-    for (size_t i = 0; is_command && i < LENGTH(signals); i++) {
+    for (size_t i = 0; i < LENGTH(signals); i++) {
         struct sigaction old, new = {.sa_handler = note_stack, .sa_flags = signals[i] == SIGRTMAX ? SA_RESTART : SA_RESETHAND};
         if (!sigaction(signals[i], NULL, &old) && old.sa_handler == SIG_DFL) sigaction(signals[i], &new, NULL);
     }

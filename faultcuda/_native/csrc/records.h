@@ -73,6 +73,7 @@ struct bad_release {
 
 struct thread_stack {
     struct site *site;
+    uint64_t id;
     char thread[64];
 };
 
@@ -101,6 +102,7 @@ struct trace {
     uint64_t lost; /* The errno with which recording stopped. */
     uint64_t pid;
     uint64_t started;
+    uint64_t in_command;
     uint64_t run;
     uint64_t whole_stacks;
     uint64_t lasting;

@@ -156,6 +156,7 @@ PUBLIC void faultcuda_keep_in(const char *new_folder) {
     copy_trace();
     snprintf(folder, sizeof folder, "%s", new_folder);
     adopt_copy();
+    watch_signals(); /* Now, so that a handler that Python installs later passes the signal on. */
 }
 
 void open_trace(const char *in_folder) {
@@ -165,6 +166,7 @@ void open_trace(const char *in_folder) {
     trace->address = (uintptr_t)trace;
     trace->used = sizeof *trace;
     trace->run = 1;
+    trace->in_command = in_folder != NULL;
     snprintf(folder, sizeof folder, "%s", in_folder ?: "");
     pthread_atfork(copy_trace, drop_copy, adopt_copy);
 }
