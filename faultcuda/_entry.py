@@ -2,12 +2,12 @@
 
 import os
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import Any
 
 import pytest
 
-from ._errors import FaultcudaError
+from ._errors import FaultcudaError, nearest
 from ._options import OPTIONS
 
 SESSION = "faultcuda-session"
@@ -19,7 +19,10 @@ _MARKERS = [
 ]
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # pytest would recompile each of our modules for its assertions, at every start if they lie in a read-only folder.
+    marked = getattr(pluginmanager.rewrite_hook, "_must_rewrite", set())
+    marked -= {"faultcuda", "faultcuda_kernels", "faultcuda_plugins"}
     group = parser.getgroup("faultcuda", "fault injection for CUDA")
     parser.addini("faultcuda", "true turns faultcuda on, and false keeps its other settings from doing so", default="")
     for option in OPTIONS:
@@ -28,10 +31,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         parser.addini(f"faultcuda_{option.name}", option.help, kind, default=None)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None, None, None]:
     """A conftest.py may use CUDA as it is imported."""
     _turn_on_if_asked(early_config)
+    yield
+    if any(word.startswith("--faultcuda") for word in args):
+        flags = [word.partition("=")[0] for word in parser.parse_known_and_unknown_args(args)[1]]
+        _refuse_misspelt(flags, "an option", [f"--faultcuda-{option.flag}" for option in OPTIONS])
+    _refuse_misspelt(early_config._get_unknown_ini_keys(), "a setting", [f"faultcuda_{each.name}" for each in OPTIONS])
 
 
 def pytest_plugin_registered(plugin: object, manager: pytest.PytestPluginManager) -> None:
@@ -83,6 +93,12 @@ def _refuse() -> None:
     from ._marks import PLUGIN_OFF
 
     pytest.fail(f"faultcuda: {PLUGIN_OFF}", pytrace=False)
+
+
+def _refuse_misspelt(unknown: Iterable[str], what: str, valid: list[str]) -> None:
+    for name in unknown:
+        if name.lower().lstrip("-").startswith("faultcuda"):
+            raise pytest.UsageError(f"faultcuda: {name} is not {what}. {nearest(name, valid)}")
 
 
 def _names_us(plugins: object) -> bool:

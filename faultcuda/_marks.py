@@ -161,4 +161,4 @@ def _close(watch: Any) -> None:
     run = watch.close()
     for spec in set(run.faults) - {firing.fault for firing in run.fired}:
         if "memory_limit=" not in spec:
-            warnings.warn(f"faultcuda: {spec} matched no CUDA call", RuntimeWarning, stacklevel=5)
+            warnings.warn(f"faultcuda: {spec} matched no CUDA call", RuntimeWarning, stacklevel=6)

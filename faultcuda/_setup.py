@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pluggy
 
+from . import _native
 from ._device import choose_device
 from ._gate import Gate
 from ._hooks import load_plugins
@@ -25,6 +26,11 @@ class Setup:
 
     def describe_device(self) -> str:
         return "device gpu" if self.device == "gpu" else "device sim (the simulator)"
+
+    def blind_spots(self) -> list[str]:
+        """Why some calls cannot be seen, with the cure."""
+        problem = _native.problem() if self.device == "gpu" else None
+        return [f"Note: {problem}"] if problem else []
 
 
 def prepare(options: Options, root: Path) -> Setup:

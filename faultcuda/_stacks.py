@@ -11,6 +11,8 @@ from ._records import Frame, Raised, Stack
 
 _MAX_MESSAGE = 2000
 _HERE = os.path.dirname(__file__) + os.sep
+_OWNERS = _HERE + "raii"
+_IN_CHECKOUT = os.path.dirname(os.path.dirname(__file__)) == os.getcwd()
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _RUNNERS = {"_pytest", "pytest", "pluggy", "pytest_asyncio", "xdist", "execnet", "hypothesis", "coverage"}
 _VENDORS = {"cuda", "cupy", "cupyx", "cupy_backends", "jax", "jaxlib", "numba", "numba_cuda", "numpy", "torch"}
@@ -26,15 +28,21 @@ def _package(path: str) -> str:
 def is_harness(path: str) -> bool:
     """Whether the file is the test runner's, faultcuda's or the standard library's. The owners are a subject."""
     if path.startswith(_HERE):
-        return not path.startswith(_HERE + "raii")
+        return not path.startswith(_OWNERS)
     if package := _package(path):
         return package in _RUNNERS
     return path.startswith((_STANDARD_LIBRARY, "<frozen "))
 
 
+@cache
+def _is_vendor(path: str) -> bool:
+    """The owners are the user's code only in faultcuda's own checkout."""
+    return _package(path) in _VENDORS or (path.startswith(_OWNERS) and not _IN_CHECKOUT)
+
+
 def make_stack(frames: Iterable[tuple[str, int, str, str]]) -> Stack:
     """From (path, line, function, module), innermost first."""
-    return tuple(Frame(*frame, _package(frame[0]) in _VENDORS) for frame in frames if not is_harness(frame[0]))
+    return tuple(Frame(*frame, _is_vendor(frame[0])) for frame in frames if not is_harness(frame[0]))
 
 
 def stack_of(frames: Iterable[tuple[FrameType, int]]) -> Stack:

@@ -28,6 +28,7 @@ def run_command(command: list[str], options: Options) -> int:
     result, status = (_sweep if options.sweep else _run)(command, setup, subject)
     setup.gate.screen(result)
     report = setup.gate.close([result], interrupted=options.sweep and status != 0)
+    report.notes += setup.blind_spots()
     for text in reversed(setup.hooks.hook.faultcuda_summarize(report=report)):
         _say(text)
     return status or int(bool(report.failures))

@@ -14,6 +14,7 @@ from pathlib import Path
 from traceback import walk_stack
 from typing import NoReturn, TypeAlias
 
+from .. import _native
 from .._records import Run, from_json, to_json
 from .._stacks import is_harness, make_stack, stack_of
 
@@ -74,6 +75,9 @@ class Workspace:
 
     def explain(self, run: Run, pid: int, exit_code: int | None, limit: float) -> None:
         """Record that the process hung, if it has no exit code, or else that it crashed."""
+        # This comes first, since the signal that dumps Python's stacks ends any other program.
+        native = _native.thread_stacks(self.folder) if exit_code is None else Run()
+        run.ending_stack = run.ending_stack or native.ending_stack
         if exit_code is None:
             os.kill(pid, _DUMP_STACKS)
             time.sleep(_DUMP_SECONDS)
@@ -88,7 +92,8 @@ class Workspace:
         if blamed and not run.ending_stack:
             frames = _FRAME.findall(blamed[-1])
             run.ending_stack = make_stack((path, int(line), function, "") for path, line, function in frames)
-        run.ending_details = "\n".join(filter(None, [*map(_shorten, threads), self.last_output()]))
+        stacks = [native.ending_details.rstrip()] if native.ending_details else map(_shorten, threads)
+        run.ending_details = "\n".join(filter(None, [*stacks, self.last_output()]))
 
     def last_output(self) -> str:
         with self.output.open("rb") as file:

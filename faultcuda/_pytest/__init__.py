@@ -7,6 +7,7 @@ observer.py   the shim's watch around the phases of a test
 isolated.py   a marked test in a fresh interpreter
 sweeps.py     a swept test
 trials.py     one isolated run, from the inside
+chance.py     the same random numbers in each such run
 runners.py    isolated runs, from the outside: forks, and workers
 worker.py     a pytest process that runs tests on request
 """

@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from .. import _coverage
+from .. import _coverage, _native
 from .._isolation import Workspace
 from .._records import Run
 from .._setup import Setup
@@ -31,12 +31,12 @@ def _run(item: pytest.Item, device: str, workspace: Workspace, limit: float) -> 
         worker.send(item, None)
         worker.child.await_reply(limit)
         run, exit_code = workspace.read(), worker.child.exit_code()
+        run.absorb(_native.read(workspace.folder))
         if exit_code != 0 or not run.outcome:
             workspace.explain(run, worker.child.pid, exit_code, limit)
     finally:
         worker.close(0)
     _coverage.collect(workspace.folder, faulted=True)
     revive = item.config.hook.pytest_report_from_serializable
-    return run, [
-        revive(config=item.config, data=data) for data in json.loads(path.read_text())
-    ] if path.exists() else []
+    reports = json.loads(path.read_text()) if path.exists() else []
+    return run, [revive(config=item.config, data=data) for data in reports]

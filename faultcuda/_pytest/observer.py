@@ -29,6 +29,15 @@ def outcome_of(reports: list[pytest.TestReport]) -> str:
     return next(outcome for outcome in _WORST_FIRST if outcome in outcomes)
 
 
+def _before_body(item: pytest.Item, act: Callable[[], object]) -> None:
+    """To pytest, unittest's setUp is a part of the call."""
+    case = getattr(item, "instance", None)
+    if call_body := getattr(case, "_callTestMethod", None):
+        vars(case)["_callTestMethod"] = lambda method: act() or call_body(method)
+    else:
+        act()
+
+
 @dataclass
 class Observation:
     watch: Watch
@@ -94,13 +103,13 @@ class Observer:
             yield
 
     @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self) -> Generator[None, None, None]:
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         if current := self.current:
             for mark in current.wishes.marks:
                 mark.handled = True
                 current.until_teardown.callback(setattr, mark, "handled", False)
             if current.wishes.specs:
-                current.watch.arm_until(current.until_teardown, current.wishes.faults)
+                _before_body(item, partial(current.watch.arm_until, current.until_teardown, current.wishes.faults))
         with self._hearing():
             yield
 

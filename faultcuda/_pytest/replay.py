@@ -12,7 +12,14 @@ from .._options import Options
 from . import items
 
 # pytest's options that decide how a test is found and imported.
-_KEPT = {"inifilename": "-c", "rootdir": "--rootdir", "override_ini": "-o", "plugins": "-p", "pythonwarnings": "-W"}
+_KEPT = {
+    "inifilename": "-c",
+    "rootdir": "--rootdir",
+    "importmode": "--import-mode",
+    "override_ini": "-o",
+    "plugins": "-p",
+    "pythonwarnings": "-W",
+}
 
 
 def replay_command(item: pytest.Item, options: Options) -> str:
@@ -33,15 +40,15 @@ def _pytest(item: pytest.Item) -> list[str]:
 
 
 def _kept_options(config: pytest.Config) -> list[str]:
-    words = [] if config.option.importmode == "prepend" else [f"--import-mode={config.option.importmode}"]
+    """Those of the command line. The settings file will give its own again."""
+    args, words = list(map(str, config.invocation_params.args)), []
     for name, flag in _KEPT.items():
         value = getattr(config.option, name, None) or []
         for each in value if isinstance(value, list) else [value]:
-            if each not in ("faultcuda", "no:terminal"):
+            if each not in ("faultcuda", "no:terminal") and any(word.endswith(str(each)) for word in args):
                 words += [flag, str(each)]
     # A project's own options are those that a conftest.py added to no group.
     own = {name: option.dest for option in config._parser._anonymous.options for name in option.names()}
-    args = list(map(str, config.invocation_params.args))
     for word, following in zip(args, [*args[1:], ""], strict=False):
         if (dest := own.get(word.partition("=")[0])) is not None:
             takes_value = "=" not in word and not isinstance(getattr(config.option, dest), bool)

@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from .. import _coverage
+from .. import _coverage, _native
 from .._isolation import Child, Workspace
 from .._records import Run, to_json
 from .._shim import hook_for
@@ -45,6 +45,7 @@ def read_run(workspace: Workspace, child: Child, replied: bool, request: Request
     if not replied:
         if run.outcome:
             run.rerun = run.rerun or Run()
+        (run.rerun or run).absorb(_native.read(workspace.folder))
         workspace.explain(run.rerun or run, child.pid, child.exit_code(), request.limit)
     return run
 

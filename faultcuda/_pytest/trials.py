@@ -15,6 +15,7 @@ from .._isolation import Journal, Workspace
 from .._records import Run
 from .._rules import parse_spec
 from .._sweep import Request
+from .chance import remember_chance, rewind_chance
 from .items import Wishes, fixtures
 from .observer import Observer
 
@@ -74,6 +75,7 @@ def set_up_wider_fixtures(item: pytest.Item) -> bool:
     names = [name for name in getattr(item, "fixturenames", ()) if name in wider]
     with replacing(item, fixturenames=names), replacing(item.config.option, setuponly=True):
         reports = _run_once(item)
+    remember_chance(item)
     return reports[0].passed
 
 
@@ -85,6 +87,7 @@ def run_trial(
     # Formatting a traceback would take longer than all the rest.
     with replacing(item, repr_failure=lambda *_, **__: "", _repr_failure_py=lambda *_, **__: ""):
         gc.freeze()
+        rewind_chance(item)
         with (
             _coverage.measuring(request.label, workspace.folder),
             observer.observing(wishes, faults, journal, request.caches) as seen,
@@ -92,6 +95,7 @@ def run_trial(
             _run_once(item)
         if request.rerun_always or all(fault.error.recoverable for fault in faults):
             caches = request.caches if faults else tuple(call.stack_id for call in seen.watch.log.run.survivors)
+            rewind_chance(item)
             with observer.observing(wishes, [], lambda part: journal(Run(rerun=part)), caches):
                 _run_once(item)
     sys.stdout.flush()

@@ -28,6 +28,7 @@ class Verdicts:
             report.outcome, report.wasxfail = "skipped", getattr(report, "wasxfail", "")
         elif failing:
             text = self._setup.hooks.hook.faultcuda_describe(findings=failing, root=self._config.rootpath)
+            vars(report)["faultcuda_text"] = text
             if report.failed and hasattr(report.longrepr, "addsection"):
                 report.longrepr.addsection("faultcuda", text)  # type: ignore[union-attr]
             else:
@@ -45,8 +46,8 @@ class Verdicts:
                 finding.suppressed = f"accepted: {accepted[finding.kind]}"
         return self._setup.gate.screen(result)
 
-    def pytest_report_header(self) -> str:
-        return f"faultcuda: {self._setup.describe_device()}"
+    def pytest_report_header(self) -> list[str]:
+        return [f"faultcuda: {line}" for line in (self._setup.describe_device(), *self._setup.blind_spots())]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if text := getattr(report, "faultcuda", None):
@@ -64,8 +65,22 @@ class Verdicts:
         ):
             return
         self._report = self._setup.gate.close(self._results, exitstatus == pytest.ExitCode.INTERRUPTED)
+        self._report.notes += self._setup.blind_spots()
         if self._report.failures and exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_terminal_summary")
+    def pytest_terminal_summary_of_failures(self, terminalreporter: Any) -> Generator[None, None, None]:
+        """One bug can fail many tests, and our section shows it once. JUnit files and editors have had it whole."""
+        for report in terminalreporter.stats.get("failed", ()) if self._report else ():
+            if text := getattr(report, "faultcuda_text", None):
+                brief = "\n".join(line for line in text.splitlines() if line[:1].strip())
+                if isinstance(report.longrepr, str):
+                    report.longrepr = report.longrepr.replace(text, brief)
+                else:
+                    sections = report.longrepr.sections
+                    sections[:] = [(title, brief if body == text else body, *rest) for title, body, *rest in sections]
+        yield
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._report and (self._report.results or self._report.failures or self._report.notes):

@@ -31,6 +31,9 @@ class Finding:
     suppressed: str = ""
     """Why it does not fail the run: `baseline`, or `accepted: REASON`."""
 
+    def __str__(self) -> str:
+        return f"{self.kind}{'' if self.severity == 'error' else f' ({self.severity})'}: {self.message}"
+
     @property
     def blamed(self) -> Stack:
         """Its cause or, if the check named none, the line that made the failed call."""

@@ -77,17 +77,22 @@ def _is_own_assertion(trial: Trial, raised: Raised, failed: Call) -> bool:
         return False
     if subject.owns(frames[0]):
         return True
-    name = Path(frames[0].path).name
-    if frames[0].path not in {place.file for place in subject.body} and not re.fullmatch(
-        r"(conftest|test_.*|.*_test)\.py", name
-    ):
+    if not _is_test_file(trial, frames[0].path):
         return False
-    below_the_test = [frame for frame in frames if not subject.owns(frame)]
     maker = failed.site
+    if raised.stack[0].vendor or maker is None or not _is_test_file(trial, maker.path):
+        return True
+    # The library lives beside its tests, so this may be its own check of the status.
     return not any(
-        frame in failed.stack or (maker and (frame.path, frame.function) == (maker.path, maker.function))
-        for frame in below_the_test
+        frame in failed.stack or (frame.path, frame.function) == (maker.path, maker.function)
+        for frame in frames
+        if not subject.owns(frame)
     )
+
+
+def _is_test_file(trial: Trial, path: str) -> bool:
+    is_named_so = re.fullmatch(r"(conftest|test_.*|.*_test)\.py", Path(path).name)
+    return bool(is_named_so) or any(place.file == path for place in trial.subject.body)
 
 
 def _names_the_error(trial: Trial, raised: Raised) -> bool:

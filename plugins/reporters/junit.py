@@ -38,7 +38,7 @@ def faultcuda_render(report: Report, path: Path) -> str | None:
 
 
 def _brief(findings: list[Finding]) -> str:
-    return "; ".join(f"{finding.kind}: {finding.message}" for finding in findings)
+    return "; ".join(map(str, findings))
 
 
 def _add(parent: ElementTree.Element, tag: str, text: str = "", **attributes: str) -> ElementTree.Element:

@@ -9,12 +9,14 @@ from .wording import VERDICTS, failure, frames, frequency, harmless, headline, n
 
 _LONGEST_LIST = 12
 _LONGEST_SOURCE = 160
-_LABEL_WIDTH = 10
+_INDENT = 11
+
+Rows = tuple[tuple[str, str], ...]
 
 
 @hookimpl(trylast=True)
 def faultcuda_describe(findings: list[Finding], root: Path) -> str:
-    return harmless("\n\n".join(_finding(group, root, in_summary=False) for group in Report.group(findings)))
+    return harmless("\n\n".join(_blocks(Report.group(findings), root, in_summary=False)))
 
 
 @hookimpl
@@ -22,35 +24,40 @@ def faultcuda_summarize(report: Report) -> str:
     root, groups = report.root, report.group(report.findings)
     failing = [group for group in groups if group.first.fails(strict=report.strict)]
     sections = [
-        *(_finding(group, root, in_summary=True) for group in failing),
+        *_blocks(failing, root, in_summary=True),
         _list("Warnings", [_warning(group, root) for group in groups[len(failing) :]]),
         _list("Notes", [f"{some(tests)}: {note}" for note, tests in notes(report).items()]),
         _list("In the baseline, but no longer found (write-baseline removes them)", list(map(str, report.stale))),
         _list("Calls that were not swept", _unswept(report)),
         _list("Call sites that are not covered", _uncovered(report)),
-        _list("Except blocks that ran only under faults", [_line(frame, root) for frame in report.handlers]),
+        _list("Except blocks that ran only under faults", _lines(tuple(report.handlers), root)),
         "\n".join(_verdict(report)),
     ]
     return harmless("\n\n".join(filter(None, sections)))
 
 
-def _finding(group: Group, root: Path, *, in_summary: bool) -> str:
-    finding = group.first
-    call, cause = ([_line(frame, root) for frame in each] for each in frames(finding))
-    rows = {
-        "fault": finding.fault,
-        "call": "\n".join([failure(finding.call), *call]) if finding.call else "",
-        "cause": "\n".join(cause),
-        "details": finding.details.rstrip(),
-        "test": some(group.tests) if in_summary else "",
-        "seen": frequency(group),
-        "replay": finding.replay,
-    }
-    kind = finding.kind if finding.severity == "error" else f"{finding.kind} ({finding.severity})"
-    lines = [
-        f"  {label}".ljust(_LABEL_WIDTH) + " " + _hang(text, _LABEL_WIDTH + 1) for label, text in rows.items() if text
-    ]
-    return "\n".join([f"{kind}: {_hang(finding.message, 4)}", *lines])
+def _blocks(groups: list[Group], root: Path, *, in_summary: bool) -> list[str]:
+    """What one trial showed several times over, such as four leaks past one error, shares a block."""
+    blocks: dict[tuple[Rows, Rows], list[Finding]] = defaultdict(list)
+    for group in groups:
+        finding = group.first
+        call = [failure(finding.call), *_lines(frames(finding)[0], root)] if finding.call else []
+        before = (("fault", finding.fault), ("call", "\n".join(call)))
+        after = (
+            ("details", finding.details.rstrip()),
+            ("test", some(group.tests) if in_summary else ""),
+            ("seen", frequency(group)),
+            ("replay", finding.replay),
+        )
+        blocks[before, after].append(finding)
+    return [_block(findings, *rows, root) for rows, findings in blocks.items()]
+
+
+def _block(findings: list[Finding], before: Rows, after: Rows, root: Path) -> str:
+    causes = (("cause", "\n".join(_lines(frames(finding)[1], root))) for finding in findings)
+    rows = (row for row in (*before, *causes, *after) if row[1])
+    lines = (f"  {label}".ljust(_INDENT) + _hang(text, _INDENT) for label, text in rows)
+    return "\n".join([*(_hang(str(finding), 4) for finding in findings), *lines])
 
 
 def _warning(group: Group, root: Path) -> str:
@@ -85,6 +92,10 @@ def _list(title: str, items: list[str]) -> str:
     if len(items) > _LONGEST_LIST:
         lines.append(f"  and {len(items) - _LONGEST_LIST:,} more, which a JSON or HTML report lists")
     return "\n".join([f"{title}:", *lines]) if items else ""
+
+
+def _lines(stack: tuple[Frame, ...], root: Path) -> list[str]:
+    return [_line(frame, root) for frame in stack]
 
 
 def _line(frame: Frame, root: Path) -> str:

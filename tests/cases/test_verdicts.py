@@ -1,12 +1,13 @@
-"""Sweeps the model-labelled cases of suite/, and compares each verdict with the label in the case's name."""
+"""Runs the model-labelled cases of suite/, and compares each verdict with the label in the case's name."""
 
 import re
-from pathlib import Path
 
 import pytest
-from child_sweep import report_of, verdicts
+from children import CASES, run_pytest
 
-SUITE = Path(__file__).parent / "suite"
+WARNINGS = {"late-release", "unnoticed"}
+# While an earlier error is pending, its guard also skips the release.
+ALSO = {"test_cases.py::test_case[destructor-raised.guarded_by_peek]": {"leak"}}
 
 
 def label(test_id):
@@ -14,10 +15,24 @@ def label(test_id):
     return re.search(r"(?:::test_|\[)([\w-]+?)(?:__|\.)", test_id)[1].replace("_", "-")
 
 
-@pytest.mark.parametrize("file", sorted(path.name for path in SUITE.glob("test_*.py")))
-def test_each_case_is_judged_as_labelled(file, device):
-    report = report_of(SUITE, device, file, "--faultcuda-sweep", "--faultcuda-timeout=3")
-    assert report["tests"]
-    assert [test["id"] for test in report["tests"] if test["outcome"] != "passed" or not test["trials"]] == []
-    found = verdicts(report)
-    assert found == {test: {label(test)} - {"clean"} for test in found}
+def assert_judged_as_labelled(child):
+    found = child.kinds()
+    assert found
+    assert found == {test: ({label(test)} - {"clean", *WARNINGS}) | ALSO.get(test, set()) for test in found}
+    warned = child.kinds("warning")
+    assert [test for test in found if label(test) in WARNINGS - warned[test]] == []
+
+
+@pytest.mark.parametrize("file", sorted(path.name for path in CASES.glob("test_*.py")))
+def test_each_swept_case_is_judged_as_labelled(file, device):
+    child = run_pytest(CASES, device, file, "--faultcuda-sweep", f"--faultcuda-timeout={3 if device == 'gpu' else 1}")
+    assert [test["id"] for test in child.report["tests"] if test["outcome"] != "passed" or not test["trials"]] == []
+    assert_judged_as_labelled(child)
+
+
+@pytest.mark.parametrize("file", sorted(path.name for path in CASES.glob("marked_*.py")))
+def test_each_marked_case_is_judged_as_labelled(file, device):
+    child = run_pytest(CASES, device, file, "-rf", "-W", "error", f"--faultcuda-timeout={20 if device == 'gpu' else 4}")
+    assert_judged_as_labelled(child)
+    failed = set(re.findall(r"^FAILED (\S+)", child.stdout, re.MULTILINE))
+    assert failed == {test for test, kinds in child.kinds().items() if kinds}

@@ -97,3 +97,10 @@ def test_users_text_is_kept_and_controls_are_spelt_out(project):
     finding = project.finding(message=AWKWARD + CONTROLS)
     for text in describe(project, finding), summary(project.close(project.result(finding))):
         assert AWKWARD + r"\x1b[31m\x00\r\x07\u202e\udc80" in text
+
+
+def test_what_one_trial_showed_several_times_shares_a_block(project):
+    lines = describe(project, project.finding(), project.finding(cause=1), project.finding(cause=5, failed=4))
+    labels = [line.split()[0] if line else "" for line in lines.splitlines() if not line.startswith("   ")]
+    assert labels[:8] == ["leak:", "leak:", "fault", "call", "cause", "cause", "replay", ""]
+    assert labels[8:] == ["leak:", "fault", "call", "cause", "replay"]

@@ -14,6 +14,22 @@ def test_swallowed__only_logged(data):
     assert_array_equal(lib.logs(data, reraise=False), data)
 
 
+def agrees(function, data):
+    assert (function(data, reraise=False) == data).all()
+
+
+def test_swallowed__checked_by_a_helper_of_the_test(data):
+    agrees(lib.logs, data)
+
+
+def synchronizes():
+    assert not rt.cudaDeviceSynchronize()[0], "the device failed"
+
+
+def test_clean__library_beside_its_test_asserts_on_the_status():
+    synchronizes()
+
+
 def test_clean__warning_that_holds_the_error(data):
     assert_array_equal(lib.warns_and_falls_back(data), data)
 

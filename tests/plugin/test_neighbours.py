@@ -1,0 +1,88 @@
+"""Other plugins, all at once."""
+
+import pytest
+from children import replay, run_pytest
+
+PLUGINS = {
+    "xdist": "xdist",
+    "pytest_cov": "pytest_cov",
+    "pytest_timeout": "timeout",
+    "pytest_asyncio": "asyncio",
+    "pytest_randomly": "randomly",
+    "hypothesis": "hypothesispytest",
+}
+TESTS = """
+import asyncio, random, time
+import numpy as np
+import pytest, pytest_asyncio
+from hypothesis import given, settings, strategies as st
+import gpulib as lib
+from basics import Buffer, echo
+from faultcuda import inject
+
+DATA = np.arange(8, dtype=np.int32)
+
+@pytest_asyncio.fixture
+async def buffer():
+    yield Buffer(8)
+
+@pytest.mark.asyncio
+async def test_clean_async(buffer):
+    await asyncio.to_thread(echo, DATA)
+
+@pytest.mark.asyncio
+async def test_leak_async():
+    lib.frees_at_the_tail(DATA)
+
+@pytest.mark.asyncio
+@inject(malloc="oom")
+async def test_clean_async_and_marked():
+    with pytest.raises(lib.GpuError):
+        echo(DATA)
+
+@settings(max_examples=5, deadline=None)
+@given(st.integers(1, 8))
+def test_clean_hypothesis(count):
+    assert (echo(DATA[:count]) == DATA[:count]).all()
+
+@settings(max_examples=5, deadline=None)
+@given(st.integers(1, 8))
+def test_leak_hypothesis(count):
+    lib.frees_at_the_tail(DATA[:count])
+
+@inject(malloc="oom", times="always")
+@settings(max_examples=5, deadline=None)
+@given(st.integers(1, 8))
+def test_clean_hypothesis_and_marked(count):
+    with pytest.raises(lib.GpuError):
+        echo(DATA[:count])
+
+def test_clean_random():
+    for _ in range(random.randint(1, 50)):
+        echo(DATA)
+
+@pytest.mark.timeout(2)
+def test_clean_although_its_trials_outlast_its_timeout():
+    time.sleep(0.2)
+    echo(DATA)
+
+@inject(exit="unloading")
+def test_clean_isolated():
+    lib.KEPT = lib.QuietStream()
+"""
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_a_sweep_beside_the_usual_plugins(tmp_path, device, workers):
+    for module in PLUGINS:
+        pytest.importorskip(module)
+    (tmp_path / "test_it.py").write_text(TESTS)
+    loaded = [f"-p{name}" for name in PLUGINS.values()]
+    child = run_pytest(tmp_path, device, *loaded, "--faultcuda-sweep", "--cov=gpulib", "-n", workers)
+    found = child.kinds()
+    assert found == {test: {"leak"} if "leak" in test else set() for test in found}
+    assert [(test["outcome"], test["fired"] > 0) for test in child.report["tests"]] == [("passed", True)] * 9
+    assert [each for each in child.report["findings"] if each["severity"] != "error"] == []
+    assert not list(tmp_path.glob(".hypothesis/examples/*")), "injected failures were saved as the user's examples"
+    if workers == "0":
+        assert "leak: " in replay(tmp_path, device, child.test("test_leak_hypothesis")["findings"][0]).stdout

@@ -1,0 +1,249 @@
+"""The sweep under pytest: its options, its isolation and its replay commands."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+from children import CASES, environment, replay, run_pytest
+
+HEADER = """
+import os, pathlib, random, time
+import numpy as np, numpy.random
+import pytest
+import gpulib as lib
+from basics import echo
+from gpulib import GpuError, check, rt
+from faultcuda import inject, sweep
+
+DATA = np.arange(8, dtype=np.int32)
+"""
+
+
+def write(folder, text):
+    (folder / "test_it.py").write_text(HEADER + dedent(text))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def decorated(tmp_path_factory, device):
+    tests = """
+        @sweep
+        def test_bare(): echo(DATA)
+
+        @sweep(raises=GpuError)
+        def test_expected_error(): echo(DATA)
+
+        @sweep(raises=(KeyError, OSError))
+        def test_other_error(): echo(DATA)
+
+        @sweep(max_trials=2)
+        def test_capped(): echo(DATA)
+
+        @sweep(depth="full")
+        def test_full():
+            for _ in range(4): check(rt.cudaDeviceSynchronize())
+
+        @sweep
+        def test_many_calls():
+            for _ in range(1000): check(rt.cudaDeviceSynchronize())
+
+        @sweep(only=lib.__file__)
+        def test_only():
+            check(rt.cudaDeviceSynchronize())
+            with lib.scratch(8): pass
+
+        @sweep
+        class TestAClass:
+            def test_method(self): echo(DATA)
+
+        @sweep
+        def test_random():
+            for _ in range(random.randint(1, 500) + np.random.randint(500)): check(rt.cudaDeviceSynchronize())
+
+        def test_plain(): lib.frees_at_the_tail(DATA)
+        """
+    return run_pytest(write(tmp_path_factory.mktemp("decorated"), tests), device)
+
+
+def test_a_decorator_sweeps_its_test_alone(decorated):
+    assert decorated.test("test_bare")["trials"] == decorated.test("test_method")["trials"] == 7
+    assert "test_it.py::test_plain" not in decorated.kinds()
+
+
+def test_raises_names_the_error_to_expect(decorated):
+    assert decorated.test("test_expected_error")["findings"] == []
+    findings = decorated.test("test_other_error")["findings"]
+    assert {(each["kind"], each["message"][:43]) for each in findings} == {
+        ("wrong-error", "expected KeyError or OSError, but got GpuEr")
+    }
+
+
+def test_a_stack_is_failed_at_its_first_second_and_last_call(decorated):
+    assert (decorated.test("test_many_calls")["calls"], decorated.test("test_many_calls")["trials"]) == (1000, 3)
+
+
+def test_every_trial_draws_the_same_random_numbers(decorated):
+    test = decorated.test("test_random")
+    assert (test["fired"], test["findings"]) == (test["trials"], [])
+
+
+def test_full_depth_fails_every_call_with_each_documented_error(decorated):
+    assert decorated.test("test_full")["trials"] >= 4
+    assert decorated.test("test_full")["trials"] % 4 == 0
+
+
+def test_max_trials_and_only_narrow_a_sweep(decorated):
+    assert (decorated.test("test_capped")["trials"], decorated.test("test_only")["trials"]) == (2, 3)
+    assert "cudaDeviceSynchronize" in [each["function"] for each in decorated.report["coverage"]["unswept"]]
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory, device):
+    tests = """
+        @pytest.mark.skip(reason="no")
+        def test_skipped(): lib.frees_at_the_tail(DATA)
+
+        def test_skips_itself(): pytest.skip("no")
+
+        @pytest.mark.xfail
+        def test_xfailed(): assert not lib.frees_at_the_tail(DATA).any()
+
+        def test_failing(): assert not lib.frees_at_the_tail(DATA).any()
+
+        @pytest.fixture(scope="module")
+        def broken(): raise OSError("no fixture")
+
+        def test_erroring(broken): echo(DATA)
+
+        @inject(malloc="oom")
+        def test_marked():
+            with pytest.raises(GpuError): echo(DATA)
+
+        def test_with_a_block():
+            with inject(malloc="oom"), pytest.raises(GpuError): echo(DATA)
+
+        def test_unrepeatable():
+            if not (path := pathlib.Path("ran")).exists() or len(path.read_text()) < 4:
+                echo(DATA)
+            with path.open("a") as file: file.write("x")
+
+        def test_crashes(): lib.exits(DATA)
+
+        def test_after_the_crashes(capfd):
+            print("hello")
+            echo(DATA)
+            assert capfd.readouterr().out == "hello\\n"
+
+        def test_prints():
+            print("from the test")
+            echo(DATA)
+
+        def test_late_release():
+            stream = lib.QuietStream()
+            stream.itself = stream
+
+        KEPT = []
+
+        def test_grows():
+            KEPT.append(lib.QuietStream())
+        """
+    return run_pytest(write(tmp_path_factory.mktemp("mixed"), tests), device, "--faultcuda-sweep", "-rP")
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome"),
+    [
+        ("test_skipped", "skipped"),
+        ("test_skips_itself", "skipped"),
+        ("test_xfailed", "xfailed"),
+        ("test_failing", "failed"),
+        ("test_erroring", "failed"),
+        ("test_marked", "passed"),
+        ("test_with_a_block", "passed"),
+    ],
+)
+def test_what_cannot_be_swept_is_reported_as_it_is(mixed, name, outcome):
+    test = mixed.test(name)
+    assert (test["outcome"], test["trials"], test["findings"]) == (outcome, 0, [])
+
+
+def test_a_crash_costs_its_trial_alone(mixed):
+    assert mixed.kinds()["test_it.py::test_crashes"] == {"crash"}
+    after = mixed.test("test_after_the_crashes")
+    assert (after["outcome"], after["trials"], after["findings"]) == ("passed", 7, [])
+
+
+def test_trials_print_nothing(mixed):
+    assert mixed.stdout.count("from the test") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("test_unrepeatable", "not-fired"), ("test_late_release", "late-release"), ("test_grows", "leak")]
+)
+def test_doubtful_things_are_warnings(mixed, name, kind):
+    assert {(each["kind"], each["severity"]) for each in mixed.test(name)["findings"]} == {(kind, "warning")}
+
+
+def test_a_fault_that_changes_nothing_fails_only_a_strict_run(tmp_path, device):
+    write(tmp_path, "def test_it(): rt.cudaMemset(0, 0, 0)")
+    lenient, strict = (run_pytest(tmp_path, device, "--faultcuda-sweep", *more) for more in ([], ["--faultcuda-strict"]))
+    assert (lenient.status, strict.status) == (0, 1)
+    assert lenient.kinds("warning") == {"test_it.py::test_it": {"unnoticed"}}
+    assert replay(tmp_path, device, lenient.report["findings"][0]).status == 1
+
+
+@pytest.mark.parametrize(
+    "case", ["leak.half_built", "crash.exits", "hang.worker", "unrecovered.capture_left_open", "stale-error.retry"]
+)
+def test_a_replay_command_reproduces_its_finding(case, device):
+    test = f"test_cases.py::test_case[{case}]"
+    limits = [f"--faultcuda-timeout={3 if device == 'gpu' else 0.5}", "--faultcuda-max-trials=12"]
+    finding = run_pytest(CASES, device, test, "--faultcuda-sweep", *limits).report["findings"][0]
+    again = replay(CASES, device, finding)
+    assert again.status == 1
+    assert f"{finding['kind']}: {finding['message']}" in again.stdout
+    assert "1 test, 1 trial" in again.stdout
+
+
+def test_a_replay_quotes_the_test_and_reaches_the_debugger(tmp_path, device):
+    tests = """
+        @pytest.mark.parametrize("name", ["it's $HOME; `x` \\"y\\" *"])
+        def test_it(name): lib.cleans_up_too_early(DATA)
+        """
+    [finding] = run_pytest(write(tmp_path, tests), device, "--faultcuda-sweep").report["findings"]
+    again = replay(tmp_path, device, {"replay": f"printf 'p array.nbytes + 1000\\nc\\n' | {finding['replay']} --pdb"})
+    assert (again.status, "(Pdb) 1032" in again.stdout) == (1, True)
+
+
+def test_an_interrupt_ends_the_trial_and_still_writes_the_report(tmp_path, device):
+    tests = """
+        def test_first(): lib.frees_at_the_tail(DATA)
+
+        def test_waits():
+            if rt.cudaDeviceSynchronize()[0]:
+                pathlib.Path("pid.new").write_text(str(os.getpid()))
+                os.rename("pid.new", "pid")
+                time.sleep(100)
+        """
+    (tmp_path / "tmp").mkdir()
+    options = ["--faultcuda-sweep", "--faultcuda-timeout=100", "--faultcuda-report=r.json"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "pytest", "-p", "faultcuda", *options],
+        cwd=write(tmp_path, tests),
+        env=environment(device, TMPDIR=str(tmp_path / "tmp")),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while not (tmp_path / "pid").exists() and process.poll() is None:
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == pytest.ExitCode.INTERRUPTED
+    assert not Path("/proc", (tmp_path / "pid").read_text()).exists()
+    assert [name for name in os.listdir(tmp_path / "tmp") if name.startswith("faultcuda")] == []
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert (report["interrupted"], {each["kind"] for each in report["findings"]}) == (True, {"leak"})
