@@ -1,11 +1,13 @@
 """The table's rows as objects."""
 
+import re
 from dataclasses import dataclass
 from enum import Flag, auto
 
-from .table import BEHIND, ROWS
+from .table import BEHIND, ROWS, SURVIVES_STICKY
 
 FAMILIES = (*filter(None, ROWS), "any")
+_SURVIVES_STICKY = re.compile(f"cu(da)?({SURVIVES_STICKY})")
 
 
 class Effect(Flag):
@@ -91,6 +93,10 @@ class Function:
         return next((KINDS[role[1:]] for role in self.arguments if role[0] in signs), None)
 
 
+def _by_name(name: str) -> Effect:
+    return Effect.survives_sticky if _SURVIVES_STICKY.match(name) else Effect(0)
+
+
 def _read_table() -> dict[str, Function]:
     functions = {}
     for family, rows in ROWS.items():
@@ -98,7 +104,7 @@ def _read_table() -> dict[str, Function]:
             roles = tuple(arguments.split())
             KINDS.update({role[1:]: Kind(role[1:]) for role in roles if role[0] in "+=-" and role[1:] not in KINDS})
             flags = Effect(sum(Effect[word].value for word in "".join(effects).split()))
-            functions.update({name: Function(name, family, roles, flags) for name in names.split()})
+            functions.update({name: Function(name, family, roles, flags | _by_name(name)) for name in names.split()})
     return functions
 
 
@@ -107,8 +113,8 @@ _BEHIND = {name: calls.split() for names, calls in BEHIND.items() for name in na
 
 
 def describe(name: str) -> Function:
-    """A function with no row has no family and no effect, but is still traced and can be failed by name."""
-    return FUNCTIONS.get(name) or Function(name)
+    """A function with no row has no family, but is still traced and can be failed by name."""
+    return FUNCTIONS.get(name) or Function(name, effects=_by_name(name))
 
 
 def driver_calls(name: str) -> list[str]:

@@ -35,7 +35,7 @@ ROWS: dict[str | None, list[Row]] = {
         ("cuStreamCreate cuStreamCreateWithPriority cuGreenCtxStreamCreate cudaExecutionCtxStreamCreate", "+stream"),
         ("cudaEventCreate cudaEventCreateWithFlags cudaEventCreateFromEGLSync cudaIpcOpenEventHandle", "+event"),
         ("cuEventCreate cuEventCreateFromEGLSync cuIpcOpenEventHandle", "+event"),
-        ("cudaGraphCreate cudaGraphClone cuGraphCreate cuGraphClone", "+graph", "survives_sticky"),
+        ("cudaGraphCreate cudaGraphClone cuGraphCreate cuGraphClone", "+graph"),
         ("cudaGraphInstantiate cudaGraphInstantiateWithFlags cudaGraphInstantiateWithParams", "+graph_executable"),
         ("cuGraphInstantiate cuGraphInstantiateWithFlags cuGraphInstantiateWithParams", "+graph_executable"),
         ("cuModuleLoad cuModuleLoadData cuModuleLoadDataEx cuModuleLoadFatBinary", "+module"),
@@ -45,7 +45,7 @@ ROWS: dict[str | None, list[Row]] = {
         ("cuTexRefCreate", "+texture_reference"),
         ("cudaCreateSurfaceObject cuSurfObjectCreate", "+surface"),
         ("cuCtxCreate cuCtxCreate_v3 cuCtxCreate_v4 cuVDPAUCtxCreate", "+context", "switches_context"),
-        ("cuDevicePrimaryCtxRetain", "out =primary_context", "survives_sticky"),
+        ("cuDevicePrimaryCtxRetain", "out =primary_context"),
         ("cudaGreenCtxCreate cuGreenCtxCreate", "+green_context"),
         ("cudaMemPoolCreate cuMemPoolCreate", "+pool"),
         ("cudaMemPoolImportFromShareableHandle cuMemPoolImportFromShareableHandle", "+pool"),
@@ -62,9 +62,12 @@ ROWS: dict[str | None, list[Row]] = {
         ("cuGraphicsGLRegisterBuffer cuGraphicsGLRegisterImage cuGraphicsEGLRegisterImage", "+graphics_resource"),
         ("cudaGraphicsVDPAURegisterVideoSurface cudaGraphicsVDPAURegisterOutputSurface", "+graphics_resource"),
         ("cuGraphicsVDPAURegisterVideoSurface cuGraphicsVDPAURegisterOutputSurface", "+graphics_resource"),
-        # A graph can take over a user object's references, so the ledger cannot follow one.
+        # The ledger follows none of the rest: a graph can take over a user object's references, and the others
+        # are ties between things that are followed themselves.
         ("cudaUserObjectCreate cuUserObjectCreate", "out"),
         ("cuLogicalEndpointCreate cuLogicalEndpointImport cuLogicalEndpointIdReserve", ""),
+        ("cudaGraphicsMapResources cuGraphicsMapResources cudaGraphConditionalHandleCreate cuCtxAttach", ""),
+        ("cuGraphConditionalHandleCreate", ""),
     ],
     "destroy": [
         ("cudaFree cuMemFree", "-memory", "synchronizes"),
@@ -78,7 +81,7 @@ ROWS: dict[str | None, list[Row]] = {
         ("cuMemUnmap", "-mapping size"),
         ("cudaStreamDestroy cuStreamDestroy", "-stream"),
         ("cudaEventDestroy cuEventDestroy", "-event"),
-        ("cudaGraphDestroy cuGraphDestroy", "-graph", "survives_sticky"),
+        ("cudaGraphDestroy cuGraphDestroy", "-graph"),
         ("cudaGraphExecDestroy cuGraphExecDestroy", "-graph_executable"),
         ("cuModuleUnload", "-module"),
         ("cudaLibraryUnload cuLibraryUnload", "-library"),
@@ -86,8 +89,8 @@ ROWS: dict[str | None, list[Row]] = {
         ("cudaDestroyTextureObject cuTexObjectDestroy", "-texture"),
         ("cuTexRefDestroy", "-texture_reference"),
         ("cudaDestroySurfaceObject cuSurfObjectDestroy", "-surface"),
-        ("cuCtxDestroy", "-context", "switches_context clears_context survives_sticky"),
-        ("cuDevicePrimaryCtxRelease", "-primary_context", "clears_context survives_sticky"),
+        ("cuCtxDestroy", "-context", "switches_context clears_context"),
+        ("cuDevicePrimaryCtxRelease", "-primary_context", "clears_context"),
         ("cudaExecutionCtxDestroy cuGreenCtxDestroy", "-green_context"),
         ("cudaMemPoolDestroy cuMemPoolDestroy", "-pool"),
         ("cudaIpcCloseMemHandle cuIpcCloseMemHandle", "-ipc_memory"),
@@ -95,6 +98,7 @@ ROWS: dict[str | None, list[Row]] = {
         ("cudaDestroyExternalSemaphore cuDestroyExternalSemaphore", "-external_semaphore"),
         ("cudaGraphicsUnregisterResource cuGraphicsUnregisterResource", "-graphics_resource"),
         ("cudaUserObjectRelease cuUserObjectRelease cuLogicalEndpointDestroy cuLogicalEndpointIdRelease", ""),
+        ("cudaGraphicsUnmapResources cuGraphicsUnmapResources cuCtxDetach", ""),
     ],
     "launch": [
         ("cuLaunchKernel cuLaunchCooperativeKernel", "kernel _ _ _ _ _ _ _ stream"),
@@ -135,14 +139,15 @@ ROWS: dict[str | None, list[Row]] = {
     ],
     "capture": [
         ("cudaStreamBeginCapture cudaStreamBeginCaptureToGraph", "stream", "begins_capture"),
+        ("cudaStreamBeginRecaptureToGraph cuStreamBeginRecaptureToGraph", "stream", "begins_capture"),
         ("cuStreamBeginCapture cuStreamBeginCaptureToGraph", "stream", "begins_capture"),
         ("cudaStreamEndCapture cuStreamEndCapture", "stream +graph", "ends_capture"),
         ("cudaStreamUpdateCaptureDependencies cuStreamUpdateCaptureDependencies", "stream"),
     ],
     "init": [
-        ("cuInit cudaInitDevice", "", "survives_sticky"),
-        ("cudaGetDeviceCount cuDeviceGetCount", "out", "survives_sticky"),
-        ("cudaSetDevice", "", "switches_context survives_sticky"),
+        ("cuInit cudaInitDevice", ""),
+        ("cudaGetDeviceCount cuDeviceGetCount", "out"),
+        ("cudaSetDevice", "", "switches_context"),
     ],
     None: [
         ("cudaGetLastError", "", "reads_last_error clears_last_error infallible"),
@@ -152,17 +157,27 @@ ROWS: dict[str | None, list[Row]] = {
         ("cuGetProcAddress cuGetExportTable", "", "infallible"),
         ("cudaStreamQuery cuStreamQuery cudaEventQuery cuEventQuery", "", "synchronizes"),
         ("cudaMemGetInfo cuMemGetInfo", "out out", "reports_memory"),
-        ("cuCtxSetCurrent cuCtxPushCurrent cuCtxPopCurrent", "", "switches_context survives_sticky"),
-        ("cudaDeviceReset cuDevicePrimaryCtxReset", "", "clears_context survives_sticky"),
+        ("cuCtxSetCurrent cuCtxPushCurrent cuCtxPopCurrent", "", "switches_context"),
+        ("cudaDeviceReset cuDevicePrimaryCtxReset", "", "clears_context"),
         (
-            "cudaGetDevice cudaGetDeviceProperties cudaDeviceGetAttribute cudaPointerGetAttributes",
+            "cudaGetDevice cuCtxGetCurrent cuCtxGetDevice cuDeviceGet cuDeviceGetAttribute cuDevicePrimaryCtxGetState",
             "",
-            "survives_sticky",
         ),
-        ("cuCtxGetCurrent cuCtxGetDevice cuDeviceGet cuDeviceGetName cuDeviceGetAttribute", "", "survives_sticky"),
-        ("cuDeviceTotalMem cuDevicePrimaryCtxGetState cuDeviceGetDefaultMemPool", "", "survives_sticky"),
+        (
+            "cudaGetDeviceProperties cudaDeviceGetAttribute cudaPointerGetAttributes cuDeviceGetName cuDeviceTotalMem",
+            "",
+        ),
+        ("cuDeviceGetDefaultMemPool", ""),
     ],
 }
+
+# What still works after a sticky error, since it does not use the context: the names after `cu` or `cuda`.
+SURVIVES_STICKY = (
+    r"Init|SetDevice$|GetDevice|DeviceGet(?!Limit|CacheConfig|StreamPriorityRange)|DeviceTotalMem|DeviceReset"
+    r"|DevicePrimaryCtx|Ctx(Create|Destroy|(Get|Set|Push|Pop)Current|Get(Device|Flags|ApiVersion|Id))"
+    r"|Graph(?!ics|Instantiate|Upload|Launch)|UserObject|Library(Load|Unload|GetKernel)|KernelGetName|PointerGet"
+    r"|MemPool|Mem(AddressReserve|AddressFree|Create|Release|GetAllocation)|ThreadExchangeStreamCaptureMode"
+)
 
 # The driver calls behind a runtime function, where they are not just its name with `cu` for `cuda`.
 BEHIND = {
@@ -181,7 +196,7 @@ BEHIND = {
     "cudaFreeHost": "cuMemFreeHost",
     "cudaFreeArray": "cuArrayDestroy",
     "cudaFreeMipmappedArray": "cuMipmappedArrayDestroy",
-    "cudaStreamCreate cudaStreamCreateWithFlags cudaStreamCreateWithPriority": "cuStreamCreate cuStreamCreateWithPriority",
+    "cudaStreamCreate cudaStreamCreateWithFlags": "cuStreamCreate cuStreamCreateWithPriority",
     "cudaEventCreateWithFlags": "cuEventCreate",
     "cudaGraphInstantiate": "cuGraphInstantiate cuGraphInstantiateWithFlags cuGraphInstantiateWithParams",
     "cudaCreateTextureObject": "cuTexObjectCreate",

@@ -47,30 +47,12 @@ class Tally:
         return int(self._charge(self.slot, size))
 
 
-class _Shared:
-    """A field of the trace's head."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, native: "Native", owner: type) -> int:
-        return int(getattr(native._trace.head, self._name))
-
-    def __set__(self, native: "Native", value: int) -> None:
-        setattr(native._trace.head, self._name, value)
-
-
 class _Thread(threading.local):
     def __init__(self, shim: ctypes.CDLL) -> None:
         self.quiet = memoryview((ctypes.c_ubyte * 1).from_address(shim.faultcuda_quiet())).cast("B")
 
 
 class Native:
-    sticky = _Shared()
-    """The sticky error that every call now returns, or 0. Both shims read and write it."""
-    pending = _Shared()
-    """The sticky error that the next synchronizing call will reveal, or 0."""
-
     def __init__(self, shim: ctypes.CDLL) -> None:
         shim.faultcuda_count.argtypes = shim.faultcuda_charge.argtypes = [_WORD, _WORD]
         shim.faultcuda_holds.argtypes = [_WORD, _WORD, _WORD]
@@ -79,6 +61,8 @@ class Native:
             getattr(shim, f"faultcuda_{name}").restype = ctypes.c_int64
         self._shim = shim
         self._trace = Trace(shim.faultcuda_trace())
+        self.errors = self._trace.head
+        """Both shims read and write its `sticky` and `pending`."""
         self._thread = _Thread(shim)
         self.is_in_command = bool(self._trace.head.in_command)
         """Whether `environment` set this process up. Then whoever started it reads the trace."""

@@ -1,26 +1,41 @@
 """Reading handles, sizes and kernel names out of cuda-python's arguments."""
 
 import ctypes
+from collections.abc import Callable
+from functools import cache
 from math import prod
+from types import NoneType
 from typing import Any
 
 # The bytes of one channel, by CUarray_format. The packed and compressed formats count as one.
 _CHANNEL_BYTES = {0x02: 2, 0x03: 4, 0x09: 2, 0x0A: 4, 0x10: 2, 0x20: 4}
+_ANY_CONTIGUOUS = 0x98
 
 
 def address(value: Any) -> int:
     """The number behind anything that cuda-python takes as a handle or a pointer. Raises TypeError as it would."""
-    if value is None:
-        return 0
-    if isinstance(value, ctypes.c_void_p):
-        return value.value or 0
-    if hasattr(value, "__array_interface__") and value.ndim:
-        return int(value.__array_interface__["data"][0])
-    if isinstance(value, bytearray | memoryview | ctypes.Array):
-        return ctypes.addressof((ctypes.c_char * 0).from_buffer(value))
-    if isinstance(value, str | bytes | float):
+    return _reader(type(value))(value)
+
+
+@cache
+def _reader(kind: Any) -> Callable[[Any], int]:
+    if issubclass(kind, ctypes.c_void_p | NoneType):
+        return lambda pointer: getattr(pointer, "value", 0) or 0
+    if issubclass(kind, str | float):
         raise TypeError("not a handle")
-    return int(getattr(value, "ptr", value))
+    if kind.__name__ == "cudaPitchedPtr":
+        return lambda pitched: int(pitched.ptr)
+    # NumPy's arrays have __int__, and its integers are buffers.
+    return int if hasattr(kind, "__int__") and not hasattr(kind, "__len__") else _buffer_address
+
+
+def _buffer_address(buffer: Any) -> int:
+    """ctypes has no other way to the address of one that is read-only."""
+    view = (ctypes.c_size_t * 10)()
+    ctypes.pythonapi.PyObject_GetBuffer(ctypes.py_object(buffer), view, _ANY_CONTIGUOUS)
+    start = int(view[0])
+    ctypes.pythonapi.PyBuffer_Release(view)
+    return start
 
 
 def size_of(args: tuple[Any, ...], positions: list[int]) -> int:

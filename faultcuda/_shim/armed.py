@@ -1,6 +1,7 @@
 """A fault while it is armed: its count of matches, and its budget."""
 
-from threading import RLock
+from collections.abc import Callable
+from threading import RLock, current_thread
 from typing import Protocol
 
 from .._records import Call
@@ -42,26 +43,18 @@ class Armed:
         self.spec = str(fault)
         self.tally = tally
         self.firings = 0
+        self.needs_whole_stacks = bool(fault.at or fault.stack)
+        self.is_selective = bool(self.needs_whole_stacks or fault.min_size or fault.thread or fault.kernel)
         self._places: dict[str, bool] = {}
 
-    @property
-    def needs_whole_stacks(self) -> bool:
-        return bool(self.fault.at or self.fault.stack)
-
-    def selects_site(self, call: Call) -> bool:
-        """What can be told from the stack alone."""
-        selected = self._places.get(call.stack_id)
-        if selected is None:
-            at, stack = self.fault.at, self.fault.stack
-            selected = self._places[call.stack_id] = stack in (None, call.stack_id) and (
-                not at or at.matches(call.stack)
-            )
-        return selected
-
-    def selects(self, size: int, kernel: str, thread: str) -> bool:
+    def selects(self, call: Call, size: int, kernel_name: Callable[[], str]) -> bool:
         fault = self.fault
+        if call.stack_id not in self._places:
+            is_there = fault.stack in (None, call.stack_id) and (not fault.at or fault.at.matches(call.stack))
+            self._places[call.stack_id] = is_there
         return (
-            size >= fault.min_size
-            and fault.thread in (None, thread)
-            and (fault.kernel is None or kernel_matches(kernel, fault.kernel))
+            self._places[call.stack_id]
+            and size >= fault.min_size
+            and (fault.thread is None or fault.thread == current_thread().name)
+            and (fault.kernel is None or kernel_matches(kernel_name(), fault.kernel))
         )

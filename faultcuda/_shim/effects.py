@@ -20,6 +20,8 @@ _WRONG_THREAD = 908
 def _begin_capture(shim: Shim, function: Function, site: Site, args: Args, result: Result) -> Result:
     if not result[0]:
         shim.captures[address(args[0])] = site
+        graphs = (each for each in args[1:] if type(each).__name__ in ("cudaGraph_t", "CUgraph") or type(each) is int)
+        shim.given_graphs[address(args[0])] = int(next(graphs, 0)) if "ToGraph" in function.name else 0
     return result
 
 

@@ -1,13 +1,13 @@
 """The slow path: deciding whether a call fails, and giving a failure the effects of a real one."""
 
 from dataclasses import replace
+from functools import partial
 from threading import current_thread
 from types import FrameType
 
 from .._catalog import Effect, Error, status_error
 from .._records import Call, Firing, Run
 from .._rules import ONWARD
-from .arguments import size_of
 from .armed import Armed, Tally
 from .effects import Args, Result
 from .hook import WRONG_ARGUMENTS, Acquirer, Hook, Releaser
@@ -25,18 +25,23 @@ def intercept(hook: Hook, site: Site, args: Args, frame: FrameType) -> Result:
     if not (suspects or errors.sticky or errors.pending):
         return hook.perform(site, args)
     try:
-        handle, size, stream = hook.input(hook.handles, args), size_of(args, hook.sizes), hook.input(hook.streams, args)
+        handle, size, stream = hook.input(hook.handles, args), hook.size(args), hook.input(hook.streams, args)
         kernel = hook.input(hook.kernels, args)
     except WRONG_ARGUMENTS:
         return hook.perform(site, args)
-    if len(args) != hook.arity or (isinstance(hook, Releaser) and hook.is_bad(handle)):
+    if len(args) != hook.arity:
         return hook.perform(site, args)
-    is_null = isinstance(hook, Releaser) and not (handle or hook.null_is_a_handle)
-    call = site.of_null().call if is_null else site.call
+    call = site.call
+    if isinstance(hook, Releaser):
+        if hook.is_bad(handle):
+            return hook.perform(site, args)
+        call = call if handle or hook.null_is_a_handle else site.of_null().call
 
-    if (pending := errors.pending) and Effect.synchronizes in function.effects:
+    if (pending := errors.pending) and hook.synchronizes:
         errors.sticky, errors.pending = pending, 0
-    if (sticky := errors.sticky) and function.can_fail and Effect.survives_sticky not in function.effects:
+    # The runtime answers a request for no bytes by itself.
+    is_empty = hook.is_runtime and hook.sizes and not (size or hook.streams)
+    if (sticky := errors.sticky) and hook.fails_when_sticky and not is_empty:
         return _fail(hook, site, args, status_error(sticky), None, handle, stream)
 
     due, charged = _consult(hook, suspects, call, size, kernel)
@@ -65,10 +70,7 @@ def _consult(hook: Hook, suspects: list[Armed], call: Call, size: int, kernel: i
         if fault.times == ONWARD and armed.tally.matches >= fault.nth:
             due.append(armed)
             continue
-        if not armed.selects_site(call):
-            continue
-        name = hook.shim.device.kernel_name(kernel) if fault.kernel else ""
-        if not armed.selects(size, name, current_thread().name if fault.thread else ""):
+        if armed.is_selective and not armed.selects(call, size, partial(hook.shim.device.kernel_name, kernel)):
             continue
         if fault.memory_limit is not None:
             charged.append(armed.tally)

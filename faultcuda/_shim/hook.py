@@ -6,7 +6,7 @@ from inspect import signature
 from threading import get_ident
 from typing import Any
 
-from .._catalog import KINDS, Error, Function, bindings, describe, find_error, status_error
+from .._catalog import KINDS, Effect, Error, Function, bindings, describe, find_error, status_error
 from .._records import BadRelease, Call, Firing, Run
 from .arguments import address, size_of
 from .effects import EFFECTS, Args, Result
@@ -14,7 +14,7 @@ from .ledger import Entry
 from .shim import Shim
 from .sites import Site, Sites
 
-WRONG_ARGUMENTS = (TypeError, ValueError, IndexError)
+WRONG_ARGUMENTS = (TypeError, ValueError, IndexError, BufferError)
 """What reading wrong arguments raises. The real function then says what is wrong with them."""
 _NOT_READY = 600
 _BAD_HANDLE = (1, 16, 17, 400, 713)
@@ -39,15 +39,21 @@ class Hook:
         self.streams = function.inputs("stream")
         self.kernels = function.inputs("kernel")
         self.effects = [act for effect, act in EFFECTS.items() if effect in function.effects]
+        self.synchronizes = Effect.synchronizes in function.effects
+        self.fails_when_sticky = function.can_fail and Effect.survives_sticky not in function.effects
+        self._only_size = self.sizes[0] if len(self.sizes) == 1 else None
 
     def perform(self, site: Site, args: Args) -> Result:
         result = self.real(*args)
-        if result[0]:
-            site = self._on_failure(site, int(result[0]))
-        for act in self.effects:
-            result = act(self.shim, self.function, site, args, result)
+        if result[0] or self.effects:
+            return self._conclude(site, args, result)
         self.shim.log.trace.append(site)
         return result
+
+    def size(self, args: Args) -> int:
+        if self._only_size is not None and type(size := args[self._only_size]) is int and size >= 0:
+            return size
+        return size_of(args, self.sizes) if self.sizes else 0
 
     def failure(self, error: Error, firing: Firing | None = None) -> Result:
         """What cuda-python returns when the call fails. A runtime call sets the last error too."""
@@ -68,12 +74,19 @@ class Hook:
     def _no_outputs(self) -> tuple[None, ...]:
         return (None,) * bindings.output_count(self.function.name)
 
-    def _on_failure(self, site: Site, status: int) -> Site:
-        error = status_error(status)
-        if self.starts_runtime and status != _NOT_READY:
-            vars(self.shim.injected).pop("last", None)
-        self.shim.log.uncountable |= error.sticky
-        return site.failed(error.name)
+    def _conclude(self, site: Site, args: Args, result: Result) -> Result:
+        """After a call that failed or has effects."""
+        shim = self.shim
+        if status := int(result[0]):
+            error = status_error(status)
+            if self.starts_runtime and status != _NOT_READY:
+                vars(shim.injected).pop("last", None)
+            shim.log.uncountable |= error.sticky
+            site = site.failed(error.name)
+        for act in self.effects:
+            result = act(shim, self.function, site, args, result)
+        shim.log.trace.append(site)
+        return result
 
 
 class Acquirer(Hook):
@@ -81,24 +94,24 @@ class Acquirer(Hook):
         super().__init__(shim, function)
         assert function.acquires
         self.book = shim.ledger.books[function.acquires]
-        self._plain_size = self.sizes[0] if len(self.sizes) == 1 else None
 
     def perform(self, site: Site, args: Args) -> Result:
-        result = Hook.perform(self, site, args)
-        if result[0]:
-            return result
+        result = self.real(*args)
         shim = self.shim
+        log = shim.log
+        if result[0] or self.effects:
+            result = self._conclude(site, args, result)
+            if result[0]:
+                return result
+        else:
+            log.trace.append(site)
         handle = self.handle(args, result)
-        # Memory that is allocated during a capture belongs to the graph.
-        if not (handle or self.handles) or (self.streams and self._is_captured(args)):
+        if not (handle or self.handles) or (self.streams and self._is_anothers(args, handle)):
             self.book.released.pop(handle, None)
             return result
-        size = 0 if self._plain_size is None else args[self._plain_size]
-        if type(size) is not int or (not size and self.sizes):
-            size = size_of(args, self.sizes)
-        log = shim.log
-        self.book.acquire((site, handle, size, log.owner, shim.thread.context))
-        log.recent.append((site, handle, size))
+        entry = site, handle, self.size(args) if self.sizes else 0, log.owner, shim.thread.context
+        self.book.acquire(entry)
+        log.recent.append(entry)
         return result
 
     def handle(self, args: Args, result: Result) -> int:
@@ -109,10 +122,12 @@ class Acquirer(Hook):
         except TypeError:
             return address(result[1])
 
-    def _is_captured(self, args: Args) -> bool:
-        if not self.shim.captures or not self.sizes:
-            return False
-        return bool(int(self.shim.device.ask("cuStreamIsCapturing", self.input(self.streams, args)) or 0))
+    def _is_anothers(self, args: Args, handle: int) -> bool:
+        """Memory from a capture belongs to its graph, and a capture can end in a graph that it was given."""
+        shim = self.shim
+        if not self.sizes:
+            return handle == shim.given_graphs.pop(self.input(self.streams, args), None)
+        return bool(shim.captures and int(shim.device.ask("cuStreamIsCapturing", self.input(self.streams, args)) or 0))
 
 
 class Releaser(Hook):
@@ -124,7 +139,9 @@ class Releaser(Hook):
 
     def perform(self, site: Site, args: Args) -> Result:
         try:
-            handle = args[0] if type(args[0]) is int else address(args[0])
+            handle = args[0]
+            if type(handle) is not int:
+                handle = address(handle)
         except WRONG_ARGUMENTS:
             return Hook.perform(self, site, args)
         entry = self.book.release(handle, site)

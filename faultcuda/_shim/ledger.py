@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from threading import RLock
 
 from .._catalog import KINDS, Kind
 from .._records import Call
@@ -22,31 +23,47 @@ class Book:
         self.live: dict[int, Entry] = {}
         self.released: dict[int, Site | None] = {}
         """None where the shim made the release on the program's behalf."""
-        self._shared: dict[int, list[Entry]] = {}
 
     def acquire(self, entry: Entry) -> None:
-        handle = entry[1]
-        if self.kind.counted and handle in self.live:
-            self._shared.setdefault(handle, []).append(entry)
-        else:
-            self.live[handle] = entry
+        self.live[entry[1]] = entry
 
     def release(self, handle: int, site: Site | None) -> Entry | None:
         """Take a resource off the books. This comes before the real release, after which the handle can be reused."""
-        entry = self._shared[handle].pop() if self._shared and self._shared.get(handle) else self.live.pop(handle, None)
-        if entry is not None and not self.kind.counted:
+        entry = self.live.pop(handle, None)
+        if entry is not None:
             if len(self.released) >= REMEMBERED_RELEASES:
                 self.released.clear()
             self.released[handle] = site
         return entry
 
     def entries(self) -> list[Entry]:
-        return [*self.live.values(), *(entry for entries in list(self._shared.values()) for entry in entries)]
+        return list(self.live.values())
+
+
+class CountedBook(Book):
+    """Of a kind whose handles can be acquired several times. `live` has the first acquisition of each."""
+
+    def __init__(self, kind: Kind) -> None:
+        super().__init__(kind)
+        self._further: dict[int, list[Entry]] = {}
+        self._lock = RLock()
+
+    def acquire(self, entry: Entry) -> None:
+        with self._lock:
+            if self.live.setdefault(entry[1], entry) is not entry:
+                self._further.setdefault(entry[1], []).append(entry)
+
+    def release(self, handle: int, site: Site | None) -> Entry | None:
+        with self._lock:
+            return self._further[handle].pop() if self._further.get(handle) else self.live.pop(handle, None)
+
+    def entries(self) -> list[Entry]:
+        return [*super().entries(), *(entry for entries in list(self._further.values()) for entry in entries)]
 
 
 class Ledger:
     def __init__(self) -> None:
-        self.books = {kind: Book(kind) for kind in KINDS.values()}
+        self.books = {kind: (CountedBook if kind.counted else Book)(kind) for kind in KINDS.values()}
 
     def entries(self) -> Iterator[tuple[Book, Entry]]:
         return ((book, entry) for book in self.books.values() for entry in book.entries())

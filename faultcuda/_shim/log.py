@@ -11,6 +11,9 @@ from .sites import Site
 TIMELINE_LENGTH = 40
 """The steps kept on each side of the first fault."""
 
+Step = tuple[Site, int, int] | Entry
+"""It begins with a site, a handle and a size."""
+
 
 class Log:
     def __init__(
@@ -21,7 +24,7 @@ class Log:
         self.journal = journal
         self.trace: deque[Site] = deque(maxlen=None if traced else 0)
         """Every call, at 8 bytes each."""
-        self.recent: deque[tuple[Site, int, int]] = deque(maxlen=TIMELINE_LENGTH)
+        self.recent: deque[Step] = deque(maxlen=TIMELINE_LENGTH)
         self.owner: object = self if traced else None
         """Marks the acquisitions that this watch answers for."""
         self.retired: deque[int] = deque(maxlen=None if traced else 0)
@@ -34,7 +37,7 @@ class Log:
 
     def take_timeline(self) -> list[Call]:
         steps = [self.recent.popleft() for _ in range(len(self.recent))]
-        return [replace(site.call, stack=site.call.stack[:3], handle=handle, size=size) for site, handle, size in steps]
+        return [replace(step[0].call, stack=step[0].call.stack[:3], handle=step[1], size=step[2]) for step in steps]
 
     def note(self, part: Run) -> None:
         """Record something rare. The journal has it at once, in case the process is about to die."""

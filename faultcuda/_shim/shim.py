@@ -38,7 +38,7 @@ class Shim:
         self.passes_native = native is not None and device.name == "gpu"
         """Whether this shim's calls go on through the native one."""
         self.device = device.wrapped(native.quietly) if native and self.passes_native else device
-        self.errors = native or _Errors()
+        self.errors = native.errors if native else _Errors()
         self.ledger = Ledger()
         self.bounds = Bounds()
         self.log = Log(traced=False)
@@ -51,6 +51,8 @@ class Shim:
         self.injected = threading.local()
         """`last` is a thread's last error where the shim made it: the error, its firing and its place in the trace."""
         self.captures: dict[int, Site] = {}
+        self.given_graphs: dict[int, int] = {}
+        """By stream, the graph that its latest capture was begun into."""
         self.refused: dict[tuple[Book, int], tuple[str, tuple[int, ...]]] = {}
         self.charges: dict[tuple[Kind, int], list[Tally]] = {}
         self.collecting: int | None = None

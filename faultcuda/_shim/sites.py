@@ -14,14 +14,14 @@ from .._stacks import stack_of
 class Site:
     """One function, called from one stack."""
 
-    __slots__ = ("_codes", "_variants", "call", "is_hidden", "origin", "released_from")
+    __slots__ = ("_variants", "call", "codes", "is_hidden", "origin", "released_from")
 
     def __init__(self, call: Call, codes: tuple[CodeType, ...] = (), origin: "Site | None" = None) -> None:
         self.call = call
         self.origin = origin or self
         self.is_hidden = False
         self.released_from: Site | None = None
-        self._codes = codes  # Their addresses are the site's key, so they must not be reused.
+        self.codes = codes  # Their addresses are the site's key, so they must not be reused.
         self._variants: dict[str | None, Site] = {}
 
     def failed(self, error: str) -> "Site":
@@ -61,21 +61,22 @@ class Sites:
         self._function = function
         self._bounds = bounds
         self._known: dict[tuple[int, ...], Site] = {}
-        self._near: dict[tuple[int, ...], Site] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._known)
+        self._latest: dict[tuple[int, ...], Site] = {}
 
     def locate(self, frame: FrameType) -> Site:
-        if not self._bounds.whole and (b := frame.f_back) and (c := b.f_back) and (d := c.f_back):
-            key = (
-                id(frame.f_code) + frame.f_lasti,
-                id(b.f_code) + b.f_lasti,
-                id(c.f_code) + c.f_lasti,
-                id(d.f_code) + d.f_lasti,
-            )
-            return self._near.get(key) or self._add_near(key, [frame, b, c, d])
-        return self.locate_whole(frame)
+        """By the nearest four frames, unless whole stacks are needed. Every call comes this way, so it is unrolled."""
+        if self._bounds.whole or (b := frame.f_back) is None or (c := b.f_back) is None or (d := c.f_back) is None:
+            return self.locate_whole(frame)
+        offsets = frame.f_lasti, b.f_lasti, c.f_lasti, d.f_lasti
+        if site := self._latest.get(offsets):
+            first, second, third, fourth = site.codes
+            if first is frame.f_code and second is b.f_code and third is c.f_code and fourth is d.f_code:
+                return site
+        site = self._site_of([frame, b, c, d])
+        if all(each.vendor for each in site.call.stack):
+            return self.locate_whole(frame)
+        self._latest[offsets] = site
+        return site
 
     def locate_whole(self, frame: FrameType | None) -> Site:
         frames = []
@@ -83,15 +84,11 @@ class Sites:
         while frame is not None and frame is not collector and frame.f_code is not runner:
             frames.append(frame)
             frame = frame.f_back
+        return self._site_of(frames)
+
+    def _site_of(self, frames: list[FrameType]) -> Site:
         key = tuple([id(each.f_code) + each.f_lasti for each in frames])
         return self._known.get(key) or self._known.setdefault(key, self._describe(frames))
-
-    def _add_near(self, key: tuple[int, ...], frames: list[FrameType]) -> Site:
-        site = self._known.get(key) or self._known.setdefault(key, self._describe(frames))
-        if all(frame.vendor for frame in site.call.stack):
-            return self.locate_whole(frames[0])
-        self._near[key] = site
-        return site
 
     def _describe(self, frames: list[FrameType]) -> Site:
         function = self._function

@@ -128,11 +128,11 @@ def test_settling_undoes_what_faults_left(session):
         memory, retried, stream = malloc(), malloc(), make(cuda.cuStreamCreate, 0)
         cuda.cuStreamBeginCapture_v2(stream, 0)
         tally = arm("destroy=illegal_address")
-        assert (free(memory), free(retried), native.sticky, cuda.fake_live()) == (700, 700, 700, 3)
+        assert (free(memory), free(retried), native.errors.sticky, cuda.fake_live()) == (700, 700, 700, 3)
         native.disarm(tally)
-        native.sticky = 0
+        native.errors.sticky = 0
         assert free(retried) == 0
-        native.pending = 719
+        native.errors.pending = 719
         run = native.observe()
         assert [each.handle for each in (*native.survivors(), *run.open_captures)] == [stream, stream]
         native.settle()

@@ -1,0 +1,15 @@
+"""These tests watch themselves, so the plugin judges none of them."""
+
+import pytest
+from cuda.bindings import runtime as rt
+
+from faultcuda._shim import Watch, installed
+
+
+@pytest.fixture
+def watch():
+    assert rt.cudaSetDevice(0) == (0,)
+    watch = Watch(installed())
+    watch.engage()
+    yield watch
+    watch.close()
