@@ -20,10 +20,9 @@ class Stream:
     def synchronize(self):
         check(runtime.cudaStreamSynchronize(self.handle))
 
-    # The defaults keep the two functions at hand late in shutdown, when this module's globals are None.
-    def __del__(self, peek=runtime.cudaPeekAtLastError, destroy=runtime.cudaStreamDestroy):
-        if not peek()[0] and (status := destroy(self.handle)[0]):
-            raise RuntimeError(status.name)
+    def __del__(self):
+        if not runtime.cudaPeekAtLastError()[0]:
+            check(runtime.cudaStreamDestroy(self.handle))
 
 
 def default_stream():

@@ -69,7 +69,8 @@ class Gate:
         passed = [result for result in swept if result.outcome == "passed"]
         if passed and not any(result.calls for result in swept):
             return "The sweep saw no CUDA call. `faultcuda doctor` says which calls can be seen on this machine."
-        if self._options.inject and not any(result.fired for result in results):
+        is_explained = any(finding.kind == "not-fired" for result in results for finding in result.findings)
+        if self._options.inject and not any(result.fired for result in results) and (swept or not is_explained):
             return f"No call matched inject={' or '.join(self._options.inject)}, so nothing was injected."
         if passed:
             hint = "Check only=PATH." if self._options.only and not verdicts else "The notes say why."

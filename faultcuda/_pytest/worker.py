@@ -1,5 +1,6 @@
 """A pytest process that another one has started, to run tests on request."""
 
+import atexit
 import gc
 import json
 import os
@@ -45,6 +46,12 @@ _OVERRIDES = {
 }
 
 
+def _forget(parts_of_pytest: list[object]) -> None:
+    """Python sets a module's globals to None before its owners die, if anything still holds it, as pytest would."""
+    for part in parts_of_pytest:
+        vars(part).clear()
+
+
 class Worker:
     def __init__(self, config: pytest.Config, options: Options, job: str) -> None:
         die_with_parent()
@@ -54,6 +61,8 @@ class Worker:
         self._items: dict[str, pytest.Item] = {}
         self._request: Request | None = None
         self._last: pytest.Item | None = None
+        self._to_forget: list[object] = []
+        atexit.register(_forget, self._to_forget)
         self.config = config
         self.observer = Observer(config, activate(options, self._job["device"], self._workspace.folder), load_plugins())
         self._threads_at_start = other_threads()
@@ -135,6 +144,7 @@ class Worker:
         data = [self.config.hook.pytest_report_to_serializable(config=self.config, report=report) for report in reports]
         (self._workspace.folder / REPORTS).write_text(json.dumps(data, default=repr))
         if wishes.exit_faults:
+            self._to_forget += [item.session, self.config, self.config.pluginmanager]
             watch_exit(Watch(self.observer.shim, journal=self._journal), wishes.exit_faults)
 
     def _reply(self, reply: bytes) -> None:

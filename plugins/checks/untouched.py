@@ -32,9 +32,10 @@ def _not_fired(trial: Trial) -> Iterator[Finding]:
                 fault=str(fault),
             )
         elif fault.calls == "exit":
-            yield Finding(
-                "not-fired", "no CUDA call was made while the process exited", severity="warning", fault=str(fault)
-            )
+            # To release nothing at exit is one of the cures, so this is an error only if CUDA was never used.
+            severity = "warning" if trial.run.reached else "error"
+            message = "no CUDA call was made while the process exited"
+            yield Finding("not-fired", message, severity=severity, fault=str(fault))
         elif fault.memory_limit is None or not named:
             seen = (
                 f"It names {plural(sum(each.count for each in named), 'call')} that the run made"

@@ -34,5 +34,6 @@ def test_each_swept_case_is_judged_as_labelled(file, device):
 def test_each_marked_case_is_judged_as_labelled(file, device):
     child = run_pytest(CASES, device, file, "-rf", "-W", "error", f"--faultcuda-timeout={20 if device == 'gpu' else 4}")
     assert_judged_as_labelled(child)
+    assert [test for test, kinds in child.kinds("warning").items() if "not-fired" in kinds and "clean" in test] == []
     failed = set(re.findall(r"^FAILED (\S+)", child.stdout, re.MULTILINE))
     assert failed == {test for test, kinds in child.kinds().items() if kinds}

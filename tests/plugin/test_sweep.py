@@ -184,7 +184,8 @@ def test_trials_print_nothing(mixed):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("test_unrepeatable", "not-fired"), ("test_late_release", "late-release"), ("test_grows", "leak")]
+    ("name", "kind"),
+    [("test_unrepeatable", "not-fired"), ("test_late_release", "late-release"), ("test_grows", "leak")],
 )
 def test_doubtful_things_are_warnings(mixed, name, kind):
     assert {(each["kind"], each["severity"]) for each in mixed.test(name)["findings"]} == {(kind, "warning")}
@@ -192,7 +193,9 @@ def test_doubtful_things_are_warnings(mixed, name, kind):
 
 def test_a_fault_that_changes_nothing_fails_only_a_strict_run(tmp_path, device):
     write(tmp_path, "def test_it(): rt.cudaMemset(0, 0, 0)")
-    lenient, strict = (run_pytest(tmp_path, device, "--faultcuda-sweep", *more) for more in ([], ["--faultcuda-strict"]))
+    lenient, strict = (
+        run_pytest(tmp_path, device, "--faultcuda-sweep", *more) for more in ([], ["--faultcuda-strict"])
+    )
     assert (lenient.status, strict.status) == (0, 1)
     assert lenient.kinds("warning") == {"test_it.py::test_it": {"unnoticed"}}
     assert replay(tmp_path, device, lenient.report["findings"][0]).status == 1

@@ -46,7 +46,7 @@ def test_leak__under_the_fixture_alone(faultcuda):
     keep_a_buffer()
 
 
-def test_clean__named_cache(faultcuda):
+def test_clean__cache_that_the_settings_name(faultcuda):
     fill_the_cache()
 
 

@@ -1,6 +1,7 @@
 """Tests that each get a fresh interpreter."""
 
 import atexit
+import gc
 import os
 import threading
 import weakref
@@ -50,6 +51,22 @@ def test_clean__owners_of_every_lifetime():
     PER_THREAD.stream = Stream()
     atexit.register(Stream().__exit__, None, None, None)
     CommandEncoder.current().synchronize()
+
+
+@inject(exit="unloading")
+def test_clean__destructor_that_needs_its_module_s_globals():
+    lib.kept = lib.QuietStream()
+
+
+@inject(exit="unloading")
+def test_destructor_raised__globals_that_python_has_cleared():
+    lib.kept = lib.QuietStream()
+    gc.callbacks.append(lambda *_, module=lib: None)
+
+
+@inject(exit="unloading")
+def test_not_fired__no_use_of_cuda():
+    pass
 
 
 @inject(exit="unloading")

@@ -1,0 +1,82 @@
+"""`faultcuda run` and `faultcuda sweep` on Python programs."""
+
+import shlex
+import sys
+
+import pytest
+from children import replay, run_faultcuda
+
+HEADER = "import sys, numpy as np, gpulib as lib\nfrom gpulib import rt\ndata = np.arange(4, dtype=np.int32)\n"
+
+
+@pytest.fixture
+def faultcuda_on(tmp_path, device):
+    def run(source, verb, *options):
+        (tmp_path / "it's.py").write_text(HEADER + source)
+        return run_faultcuda(tmp_path, device, verb, *options, "--", sys.executable, "it's.py")
+
+    return run
+
+
+def kinds(child):
+    [found] = child.kinds().values()
+    return found
+
+
+def test_without_faults_the_program_s_output_and_status_pass_through(faultcuda_on, device):
+    child = faultcuda_on("print(lib.scoped(data), end=''); sys.exit(7)", "run")
+    assert (child.status, child.stdout, kinds(child), child.report["device"]) == (7, "[0 2 4 6]", set(), device)
+    assert child.report["tests"][0]["id"] == shlex.join([sys.executable, "it's.py"])
+
+
+def test_a_fault_that_is_handled_is_no_finding(faultcuda_on):
+    child = faultcuda_on("print(lib.falls_back_to_cpu(data))", "run", "--inject", "malloc=oom")
+    assert (child.status, child.stdout, kinds(child)) == (0, "[0 2 4 6]\n", set())
+
+
+def test_a_finding_turns_status_0_into_1(faultcuda_on, tmp_path, device):
+    source = "try: lib.frees_at_the_tail(data)\nexcept lib.GpuError: pass"
+    child = faultcuda_on(source, "run", "--inject=launch=no_kernel_image")
+    assert (child.status, kinds(child)) == (1, {"leak"})
+    again = replay(tmp_path, device, child.report["findings"][0])
+    assert (again.status, "leak: 16 bytes" in again.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(("owner", "expected"), [("GuardedStream", {"destructor-raised"}), ("QuietStream", set())])
+def test_exit_reaches_a_global_owner(faultcuda_on, owner, expected):
+    child = faultcuda_on(f"stream = lib.{owner}()", "run", "--inject=exit=unloading")
+    assert (child.status, kinds(child), child.report["tests"][0]["fired"]) == (len(expected), expected, 1)
+
+
+def test_the_processes_that_it_starts_are_faulted_too(faultcuda_on):
+    inner = "from cuda.bindings import runtime; print(runtime.cudaMalloc(8)[0].name)"
+    child = faultcuda_on(
+        f"import subprocess; subprocess.run([sys.executable, '-c', {inner!r}])", "run", "--inject=any=2"
+    )
+    assert child.stdout == "cudaErrorMemoryAllocation\n"
+
+
+def test_a_signal_is_a_crash(faultcuda_on):
+    child = faultcuda_on("import os\nif rt.cudaMalloc(8)[0]: os.abort()", "run", "--inject=malloc=oom")
+    assert (child.status, kinds(child)) == (128 + 6, {"crash"})
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("with lib.scratch(8): print('done')", set()),
+        ("def size(): return 0 if rt.cudaMemset(0, 0, 0)[0] else 1\nprint(size())", {"swallowed"}),
+        ("import os\nprint(os.getpid(), rt.cudaMemset(0, 0, 0))", set()),
+    ],
+    ids=["clean", "swallowed", "output-differs-anyway"],
+)
+def test_a_sweep_judges_a_program(faultcuda_on, tmp_path, device, source, expected):
+    child = faultcuda_on(source, "sweep")
+    assert (child.status, kinds(child), child.stdout) == (len(expected), expected, "")
+    if expected:
+        assert "swallowed: " in replay(tmp_path, device, child.report["findings"][0]).stderr
+
+
+def test_a_sweep_that_sees_no_cuda_call_fails(tmp_path, device):
+    child = run_faultcuda(tmp_path, device, "sweep", "--", "true")
+    assert (child.status, "The sweep saw no CUDA call" in child.stderr) == (1, True)

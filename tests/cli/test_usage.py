@@ -1,0 +1,55 @@
+"""The command line's own messages."""
+
+import sys
+from importlib import import_module
+
+import pytest
+
+from faultcuda._cli import doctor, main
+from faultcuda._device import Gpu
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("", "required"),
+        ("swep -- true", "Did you mean sweep?"),
+        ("run", "there is no command to run"),
+        ("run --injct=malloc=oom -- true", "Did you mean --inject"),
+        ("run --inject maloc=oom -- true", "Did you mean malloc"),
+        ("run --device=cpu -- true", "expected auto, gpu or sim"),
+        ("sweep --timeout=0 -- true", "a number of seconds above 0"),
+        ("sweep --fail-under=101 -- true", "a percentage from 0 to 100"),
+        ("sweep --write-baseline -- true", "add baseline=PATH"),
+        ("run -- ./no-such-program", "cannot run './no-such-program'"),
+    ],
+)
+def test_a_usage_error_is_one_line_and_status_2(words, message, capsys):
+    assert main(words.split()) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_doctor_tries_a_fault(capsys, device):
+    assert main(["doctor"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    tried = [line.split()[1] for line in lines if line.startswith("ok") and "failure fired" in line]
+    assert tried[0] == "simulator"
+    assert device == "sim" or tried[1] == "Python"
+
+
+@pytest.mark.parametrize(("behind", "state"), [(0, "ok"), (1, "note")])
+def test_doctor_notices_an_nvrtc_that_is_newer_than_the_driver(monkeypatch, capsys, behind, state):
+    major, minor = import_module("cuda.bindings.nvrtc").nvrtcVersion()[1:]
+    monkeypatch.setattr(doctor, "find_gpu", lambda: Gpu("A GPU", (major - behind, minor)))
+    monkeypatch.setattr(doctor, "_self_test", lambda device, part: doctor.Line("ok", part, ""))
+    main(["doctor"])
+    [line] = [line for line in capsys.readouterr().out.splitlines() if line.split()[1] == "NVRTC"]
+    assert (line.split()[0], "newer than the driver" in line) == (state, bool(behind))
+
+
+def test_off_linux_each_command_says_what_it_needs(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert (main(["doctor"]), main(["run", "--", "true"])) == (1, 2)
+    captured = capsys.readouterr()
+    assert ("need Linux" in captured.out, "needs Linux" in captured.err) == (True, True)

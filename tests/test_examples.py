@@ -1,0 +1,19 @@
+"""The founding bugs are caught and their fixes pass."""
+
+from pathlib import Path
+
+from children import run_pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def test_each_bug_is_caught_before_its_fix_and_not_after(device):
+    child = run_pytest(EXAMPLES, device, "founding_bugs")
+    assert {test.partition("::test_")[2]: kinds for test, kinds in child.kinds().items() if kinds} == {
+        "late_destructor_is_quiet[before]": {"destructor-raised"},
+        "rejected_launch_is_reported[before]": {"swallowed"},
+        "rejected_launch_frees_its_temporaries[before]": {"leak"},
+    }
+    assert "3 failed, 3 passed" in child.stdout
+    assert "CudartUnloading" in child.test("quiet[before]")["findings"][0]["message"]
+    assert {each["site"] for each in child.test("temporaries[before]")["findings"]} == {"founding_bugs/before.py:52"}
