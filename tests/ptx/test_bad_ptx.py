@@ -94,6 +94,12 @@ def test_malformed_ptx_is_refused_when_it_is_loaded(old, new, words):
         parse(GOOD.replace(old, new))
 
 
+def test_an_unknown_form_is_not_called_malformed():
+    device = Interpreter(GOOD.replace("bar.sync 0;", "bar.sync.tomorrow;"))
+    with pytest.raises(Unmodelled, match=r"bar\.sync\.tomorrow"):
+        run(device)
+
+
 def test_a_truncated_kernel_is_refused():
     for end in range(GOOD.index(".visible") + 1, GOOD.rindex("}") + 1):
         with pytest.raises(InvalidPtx):

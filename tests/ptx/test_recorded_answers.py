@@ -19,6 +19,8 @@ def test_instructions(load, line, forms):
 @pytest.mark.parametrize(
     ("name", "option"),
     [
+        ("applications", "-arch=compute_90"),
+        ("applications", "-G"),
         ("language", "-lineinfo"),
         ("language", "-G"),
         ("cooperation", "-arch=compute_80"),

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from simulated import ANY, D2D, D2H, H2D, H2H, cu, kernel, launch, ok, read, rt
 
 from faultcuda import _sim
-from faultcuda._sim.model.memory import DEVICE_ADDRESSES, AddressSpace
+from faultcuda._errors import Unmodelled
+from faultcuda._sim.model.memory import DEVICE_ADDRESSES, HOST_MEMORY, AddressSpace
 
 GIB = 1 << 30
 
@@ -29,6 +30,12 @@ def test_a_huge_allocation_costs_only_what_is_touched():
     assert read(pointer + 99 * GIB - 1, 6) == b"\0abcd\0"
     assert resident_bytes() - before < 16 << 20
     assert rt.cudaMalloc(100 * GIB)[0] == 2
+
+
+def test_filling_more_than_the_host_has_is_refused():
+    _sim.start(memory=2 * HOST_MEMORY)
+    with pytest.raises(Unmodelled, match="sim-memory"):
+        rt.cudaMemset(ok(rt.cudaMalloc(HOST_MEMORY)), 1, HOST_MEMORY)
 
 
 @pytest.mark.parametrize(

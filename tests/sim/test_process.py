@@ -150,3 +150,31 @@ def test_starting_needs_no_numpy_and_no_thread():
     """
     imported, *threads = run_program(program).split()
     assert (imported, len(threads)) == ("False", 1)
+
+
+def test_a_fork_goes_on_with_a_kernel_that_waits():
+    flag = ok(rt.cudaMallocManaged(4, 1))
+    word = ctypes.c_int.from_address(flag)
+    word.value = 0
+    ok(launch(kernel(b"latch"), flag))
+
+    def release():
+        word.value = 1
+        return rt.cudaDeviceSynchronize() == (0,) and word.value == 7
+
+    assert succeeds_in_a_fork(release)
+    assert rt.cudaStreamQuery(0) == (600,)
+    assert release()
+
+
+def test_the_interpreter_can_be_compiled_after_nvrtc_has_overwritten_a_space(tmp_path):
+    """Python has only one b" ", and NVRTC's usual idiom for an empty log writes a zero to it."""
+    program = f"""
+        import numpy
+        image, sys.pycache_prefix = ptx(), {str(tmp_path)!r}
+        ctypes.memset(b" " * 1, 0, 1)
+        kernel(image=image)
+        from faultcuda._sim.ptx.instructions.table import DECODERS
+        print("s64" in DECODERS["setp"])
+    """
+    assert run_program(program) == "True\n"

@@ -1,6 +1,6 @@
 """Cases whose answers were recorded on a GPU: a corpus of CUDA C++ kernels, and single instructions.
 
-To record them again, run this file on a machine with a GPU.
+To record one again, delete its answer and run this file on a machine with a GPU.
 """
 
 import ast
@@ -151,11 +151,15 @@ def instructions_digest(device_class, forms):
 
 
 def record():
-    answers = {"corpus": {}, "instructions": {}}
-    for path in sorted((FOLDER / "corpus").glob("*.cu")):
-        outputs = run_corpus(Gpu(compile_cuda(corpus_source(path.stem), "--device-int128")), path.stem)
-        answers["corpus"][path.stem] = {kernel: digest(output) for kernel, output in outputs.items()}
-    answers["instructions"] = {line: instructions_digest(Gpu, forms) for line, forms in instruction_forms()}
+    """Only what has no answer yet, since all of it takes minutes."""
+    answers = json.loads(ANSWERS.read_text())
+    for name in {path.stem for path in (FOLDER / "corpus").glob("*.cu")} - answers["corpus"].keys():
+        outputs = run_corpus(Gpu(compile_cuda(corpus_source(name), "--device-int128")), name)
+        answers["corpus"][name] = {kernel: digest(output) for kernel, output in outputs.items()}
+    known = answers["instructions"]
+    answers["instructions"] = {
+        line: known.get(line) or instructions_digest(Gpu, forms) for line, forms in instruction_forms()
+    }
     ANSWERS.write_text(json.dumps(answers, indent=1) + "\n")
 
 

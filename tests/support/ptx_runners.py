@@ -3,6 +3,7 @@
 import bisect
 import ctypes
 import functools
+import os
 import sysconfig
 from pathlib import Path
 
@@ -69,6 +70,9 @@ class Memory:
     def free(self, address):
         return address in self.heap and self.blocks.pop(address, None) is not None
 
+    def print(self, text):
+        os.write(1, text)
+
 
 class Interpreter:
     def __init__(self, text):
@@ -82,7 +86,7 @@ class Interpreter:
         for parameter, argument in zip(self.module.kernels[kernel].parameters, arguments, strict=True):
             value = np.uint64(self.memory.add(argument)) if isinstance(argument, np.ndarray) else argument
             packed = packed.ljust(parameter.offset, b"\0") + value.tobytes()
-        self.program.launch(kernel, dim3(grid), dim3(block), shared, packed, **options)
+        list(self.program.start(kernel, dim3(grid), dim3(block), shared, packed, **options))
 
 
 class Gpu:

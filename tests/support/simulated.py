@@ -27,6 +27,7 @@ cu, rt = Bindings(driver), Bindings(runtime)
 H2H, H2D, D2H, D2D, ANY = map(runtime.cudaMemcpyKind, range(5))
 SOURCE = b"""
 extern "C" __global__ void put(int *p, int v) { p[blockIdx.x * blockDim.x + threadIdx.x] = v; }
+extern "C" __global__ void latch(volatile int *p, int v) { while (!*p) {} *p = v; }
 extern "C" __global__ void heap(int *p, int v) { void *q = malloc(v); *p = q != nullptr; free(q); }
 extern "C" __global__ void sample(int *p, int v) { *p = tex1Dfetch<int>((cudaTextureObject_t)v, 0); }
 """
@@ -37,9 +38,10 @@ def ok(result):
     return result[1] if len(result) > 1 else None
 
 
-def compiled(architecture, get=None):
+def compiled(architecture, get=None, *options):
     program = ok(nvrtc.nvrtcCreateProgram(SOURCE, b"test.cu", 0, [], []))
-    ok(nvrtc.nvrtcCompileProgram(program, 1, [f"-arch={architecture}".encode()]))
+    flags = [flag.encode() for flag in (f"-arch={architecture}", *options)]
+    ok(nvrtc.nvrtcCompileProgram(program, len(flags), flags))
     kind = "PTX" if architecture.startswith("compute") else "CUBIN"
     image = bytearray(ok(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)))
     ok((get or getattr(nvrtc, f"nvrtcGet{kind}"))(program, image))

@@ -13,6 +13,7 @@ from faultcuda._sim.api import (  # noqa: F401
     graphs,
     kernels,
     launches,
+    linking,
     managed,
     memory,
     modules,

@@ -4,7 +4,7 @@ from math import prod
 from typing import Any
 
 from faultcuda._errors import Unmodelled
-from faultcuda._sim.model.arrays import FORMATS, Array, MipmappedArray, Surface, Texture
+from faultcuda._sim.model.arrays import FLOAT, FORMATS, Array, MipmappedArray, Surface, Texture
 from faultcuda._sim.model.memory import INTERNAL
 from faultcuda._sim.model.transfers import Extent
 from faultcuda._sim.status import INVALID_CHANNEL_DESCRIPTOR, CudaError, require
@@ -13,6 +13,11 @@ from faultcuda._sim.table import Call, Struct, api
 _LAYERED = 1
 _NO_KIND = 3
 _ARRAY, _MIPMAP, _LINEAR, _PITCHED = range(4)  # cudaResourceType
+_SAMPLING = """addressMode filterMode maxAnisotropy mipmapFilterMode mipmapLevelBias minMipmapLevelClamp
+    maxMipmapLevelClamp borderColor"""
+# What the driver keeps as flags, and the runtime as fields.
+_AS_INTEGER = 1
+_FLAGS = {"normalizedCoords": 2, "sRGB": 16, "disableTrilinearOptimization": 32, "seamlessCubemap": 64}
 
 
 def _format_of(channel: Struct) -> tuple[int, int]:
@@ -164,6 +169,18 @@ def _resource(call: Call, resource: Struct) -> dict[str, Any]:
     return {"resType": resource.resType, "res": named}
 
 
+def _sampling(call: Call, resource: Struct, given: Struct) -> dict[str, Any]:
+    fields = {name: getattr(given, name) for name in _SAMPLING.split()}
+    if not call.runtime:
+        flagged = {name: int(bool(given.flags & flag)) for name, flag in _FLAGS.items()}
+        return fields | flagged | {"flags": given.flags, "readMode": int(not given.flags & _AS_INTEGER)}
+    flagged = {name: getattr(given, name) for name in _FLAGS}
+    array = call.machine.objects.get(resource.res.array.array) if resource.resType == _ARRAY else None
+    as_integer = not given.readMode and not (isinstance(array, Array) and FORMATS[array.format][0] == FLOAT)
+    flags = sum(flag for name, flag in _FLAGS.items() if flagged[name]) + _AS_INTEGER * as_integer
+    return fields | flagged | {"flags": flags, "readMode": given.readMode}
+
+
 def _add(call: Call, texture: Texture) -> int:
     texture.owner = call.context
     return call.machine.add(texture).handle
@@ -172,13 +189,13 @@ def _add(call: Call, texture: Texture) -> int:
 @api("cudaCreateTextureObject cuTexObjectCreate")
 def create_texture(call: Call, resource: Struct, sampling: Struct, view: Struct) -> int:
     require(sampling)
-    return _add(call, Texture(_resource(call, resource)))
+    return _add(call, Texture(_resource(call, resource), _sampling(call, resource, sampling)))
 
 
 @api("cudaCreateSurfaceObject cuSurfObjectCreate")
 def create_surface(call: Call, resource: Struct) -> int:
     require(resource and resource.resType == _ARRAY)
-    return _add(call, Surface(_resource(call, resource)))
+    return _add(call, Surface(_resource(call, resource), {}))
 
 
 @api("cudaDestroyTextureObject cuTexObjectDestroy cudaDestroySurfaceObject cuSurfObjectDestroy")
@@ -191,3 +208,8 @@ def destroy_texture(call: Call, handle: int) -> None:
 @api("cudaGetSurfaceObjectResourceDesc cuSurfObjectGetResourceDesc")
 def resource_of(call: Call, handle: int) -> dict[str, Any]:
     return call.get(Texture, handle).resource
+
+
+@api("cudaGetTextureObjectTextureDesc cuTexObjectGetTextureDesc")
+def sampling_of(call: Call, handle: int) -> dict[str, Any]:
+    return call.get(Texture, handle).sampling

@@ -185,6 +185,17 @@ def set_cache_config(call: Call, config: int) -> None:
     call.context.cache_config = config
 
 
+@api("cudaDeviceGetSharedMemConfig cuCtxGetSharedMemConfig")
+def bank_size(call: Call) -> int:
+    require(call.context)
+    return 1  # four bytes, whatever was asked for
+
+
+@api("cudaDeviceSetSharedMemConfig cuCtxSetSharedMemConfig")
+def set_bank_size(call: Call, config: int) -> None:
+    require(call.context and 0 <= config <= 2)
+
+
 @api("cudaDeviceGetStreamPriorityRange cuCtxGetStreamPriorityRange")
 def priority_range(call: Call) -> tuple[int, int]:
     require(call.context)

@@ -13,6 +13,7 @@ from faultcuda._sim.table import CONTEXT, Call, Struct, api
 
 HOST_TO_HOST, TO_DEVICE, TO_HOST, ON_DEVICE, ANY_DIRECTION = range(5)  # cudaMemcpyKind
 _HOST, _DEVICE, _ARRAY, _UNIFIED = 1, 2, 3, 4  # CUmemorytype
+_NEVER_ASYNC = ("Unaligned", "ArrayToArray", "DtoA", "AtoD", "AtoA")
 
 
 def _checked(call: Call, place: Place, extent: Extent, on_device: bool, access: int) -> Place:
@@ -67,6 +68,35 @@ def _from_array(call: Call, target: int, pitch: int, array: int, x: int, y: int,
     require(kind not in (HOST_TO_HOST, TO_DEVICE), INVALID_DIRECTION)
     source = call.get(Array, array).place((x, y, 0), (w, h, 1))
     return copy(call, _pitched(target, pitch, w, h), source, (w, h, 1), kind)
+
+
+def _between_arrays(call: Call, target: int, x: int, y: int, source: int, u: int, v: int, *rest: int) -> Any:
+    width, height, kind = rest
+    require(kind in (ON_DEVICE, ANY_DIRECTION), INVALID_DIRECTION)
+    extent = (width, height, 1)
+    places = call.get(Array, target).place((x, y, 0), extent), call.get(Array, source).place((u, v, 0), extent)
+    return copy(call, *places, extent, kind)
+
+
+def _along(call: Call, array: int, x: int, y: int) -> int:
+    """Where a copy starts that runs on from row to row."""
+    return call.get(Array, array).place((x, y, 0), (0, 1, 1)).address
+
+
+def _run_to_array(call: Call, array: int, x: int, y: int, source: int, size: int, kind: int) -> Any:
+    require(kind not in (HOST_TO_HOST, TO_HOST), INVALID_DIRECTION)
+    return copy_1d(call, _along(call, array, x, y), source, size, kind)
+
+
+def _run_from_array(call: Call, target: int, array: int, x: int, y: int, size: int, kind: int) -> Any:
+    require(kind not in (HOST_TO_HOST, TO_DEVICE), INVALID_DIRECTION)
+    return copy_1d(call, target, _along(call, array, x, y), size, kind)
+
+
+def _run_between_arrays(call: Call, target: int, x: int, y: int, source: int, u: int, v: int, *rest: int) -> Any:
+    size, kind = rest
+    require(kind in (ON_DEVICE, ANY_DIRECTION), INVALID_DIRECTION)
+    return copy_1d(call, _along(call, target, x, y), _along(call, source, u, v), size, kind)
 
 
 def _in_box(address: int, pitch: int, rows: int, corner: Extent, extent: Extent, bad_pitch: int) -> Place:
@@ -219,7 +249,7 @@ def _declare(names: str, make: Callable[..., Copy | Fill | None]) -> None:
         _submit(call, arguments[-1], checked(call, arguments[-1], arguments[:-1]), True)
 
     api(names, CONTEXT)(in_legacy_stream)
-    api(" ".join(f"{name}Async" for name in names.split() if not name.endswith("Unaligned")), CONTEXT)(in_stream)
+    api(" ".join(f"{name}Async" for name in names.split() if not name.endswith(_NEVER_ASYNC)), CONTEXT)(in_stream)
 
 
 for _names, _make in {
@@ -233,6 +263,15 @@ for _names, _make in {
     "cudaMemcpy2DFromArray": _from_array,
     "cuMemcpyHtoA": lambda call, array, x, source, size: _to_array(call, array, x, 0, source, size, size, 1, TO_DEVICE),
     "cuMemcpyAtoH": lambda call, to, array, x, size: _from_array(call, to, size, array, x, 0, size, 1, TO_HOST),
+    "cuMemcpyDtoA": lambda call, array, x, source, size: _to_array(call, array, x, 0, source, size, size, 1, ON_DEVICE),
+    "cuMemcpyAtoD": lambda call, to, array, x, size: _from_array(call, to, size, array, x, 0, size, 1, ON_DEVICE),
+    "cuMemcpyAtoA": lambda call, to, x, start, u, size: _between_arrays(
+        call, to, x, 0, start, u, 0, size, 1, ON_DEVICE
+    ),
+    "cudaMemcpy2DArrayToArray": _between_arrays,
+    "cudaMemcpyToArray": _run_to_array,
+    "cudaMemcpyFromArray": _run_from_array,
+    "cudaMemcpyArrayToArray": _run_between_arrays,
     "cudaMemcpy3D cudaMemcpy3DPeer cuMemcpy2D cuMemcpy2DUnaligned cuMemcpy3D cuMemcpy3DPeer": copy_3d,
     "cudaMemset cuMemsetD8": _fill_1d(1),
     "cuMemsetD16": _fill_1d(2),

@@ -1,6 +1,7 @@
 """Events, and the edges that they make between streams."""
 
-from faultcuda._sim.model.streams import Event, RecordEvent, Task, WaitEvent
+from faultcuda._sim.model.objects import Context
+from faultcuda._sim.model.streams import NON_BLOCKING, NOTHING, Event, RecordEvent, Stream, Task, WaitEvent
 from faultcuda._sim.status import (
     CAPTURE_IMPLICIT,
     CAPTURE_INVALIDATED,
@@ -44,6 +45,14 @@ def record(call: Call, handle: int, stream_handle: int, flags: int = 0) -> None:
         event.capture, event.frontier, event.task = stream.capture, list(stream.frontier), None
     else:
         call.submit(stream, RecordEvent(event))
+
+
+@api("cuCtxRecordEvent")
+def record_context(call: Call, context_handle: int, handle: int) -> None:
+    context, event, scheduler = call.get(Context, context_handle), _event(call, handle), call.machine.scheduler
+    require(event.context is context, INVALID_HANDLE)
+    event.task = scheduler.add(Stream(context, NON_BLOCKING), NOTHING, scheduler.unfinished(context))
+    event.capture = None
 
 
 @api("cudaStreamWaitEvent cuStreamWaitEvent")

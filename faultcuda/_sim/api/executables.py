@@ -4,20 +4,36 @@ from typing import Any
 
 from faultcuda._sim.api.streams import with_real_work
 from faultcuda._sim.model.code import Launch
-from faultcuda._sim.model.graphs import Allocate, Child, Executable, Free, Graph, Node, Sequence, frozen
+from faultcuda._sim.model.graphs import (
+    Allocate,
+    AssignDefaults,
+    Child,
+    Conditional,
+    Executable,
+    Free,
+    Graph,
+    Node,
+    Sequence,
+    frozen,
+)
 from faultcuda._sim.model.streams import Work
 from faultcuda._sim.model.transfers import Copy, Fill
 from faultcuda._sim.status import NOT_SUPPORTED, UPDATE_FAILURE, CudaError, require
 from faultcuda._sim.table import CONTEXT, Call, Struct, api
 
 _AUTO_FREE, _UPLOAD, _FROM_DEVICE = 1, 2, 4
+_IN_A_BODY = {0, 1, 2, 4, 5, 13}  # the types of node that a conditional one may hold
 _TOPOLOGY_CHANGED, _TYPE_CHANGED, _PARAMETERS_CHANGED = 2, 3, 5  # cudaGraphExecUpdateResult
 
 
 def _instantiate(call: Call, handle: int, flags: int) -> int:
     graph, machine = call.get(Graph, handle), call.machine
     require(flags <= 15 and all(node.work.fits for node in graph.nodes if isinstance(node.work, Fill)))
-    if graph.has_memory_nodes and graph.executable:
+    require(all(condition.is_used for each in graph.family() for condition in each.conditions))
+    bodies = (body for node in graph.nodes if isinstance(node.work, Conditional) for body in node.work.graphs)
+    inside = (node for body in bodies for each in body.family() for node in each.nodes)
+    require(all(node.work.node_type in _IN_A_BODY for node in inside))
+    if graph.is_unique and graph.executable:
         require(graph.executable.handle not in machine.objects, NOT_SUPPORTED)
     executable = graph.executable = machine.add(Executable(call.context, graph, flags))
     executable.user_objects = machine.retain(graph.all_user_objects())
@@ -51,6 +67,11 @@ def flags_of(call: Call, handle: int) -> int:
     return call.get(Executable, handle).flags & (_AUTO_FREE | _FROM_DEVICE)
 
 
+@api("cudaGraphExecGetId cuGraphExecGetId", needs=CONTEXT)
+def identity(call: Call, handle: int) -> int:
+    return call.get(Executable, handle).serial
+
+
 @api("cudaGraphUpload cuGraphUpload")
 def upload(call: Call, handle: int, stream: int) -> None:
     call.get(Executable, handle)
@@ -65,6 +86,8 @@ def launch(call: Call, handle: int, stream_handle: int) -> None:
         freed = {step.block for step in steps if isinstance(step, Free)}
         kept = [step.block for step in steps if isinstance(step, Allocate) and step.block not in freed]
         require(not any(block.live and not block.freeing for block in kept))
+    if executable.defaults.values:
+        call.submit(stream, executable.defaults)
     call.submit(stream, executable.sequence)
 
 
@@ -90,6 +113,9 @@ def _may_become(was: Work, now: Work) -> bool:
         return (was.target.pageable, was.source.pageable) == (now.target.pageable, now.source.pageable)
     if isinstance(was, Launch) and isinstance(now, Launch):
         return was.function.context is now.function.context
+    if isinstance(was, Conditional) and isinstance(now, Conditional):
+        alike = (was.kind, len(was.bodies)) == (now.kind, len(now.bodies))
+        return alike and not any(_difference(*pair)[0] for pair in zip(was.bodies, now.bodies, strict=True))
     return True
 
 
@@ -102,6 +128,7 @@ def update(call: Call, handle: int, graph_handle: int) -> dict[str, Any]:
         raise CudaError(UPDATE_FAILURE, {"result": result, "errorNode": node})
     for before, after in zip(old.shape, new.shape, strict=True):
         old.steps[before] = new.steps[after]
+    executable.defaults = AssignDefaults(graph)
     previous, executable.user_objects = executable.user_objects, call.machine.retain(graph.all_user_objects())
     call.machine.release(previous)
     return {"result": 0}

@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from faultcuda._sim.model.graphs import Child, Graph, Node, UserObject
+from faultcuda._sim.model.graphs import Condition, Graph, Node, UserObject
+from faultcuda._sim.model.objects import Context
 from faultcuda._sim.status import ILLEGAL_STATE, NOT_SUPPORTED, OPERATING_SYSTEM, CudaError, require
 from faultcuda._sim.table import CONTEXT, Call, Struct, api
 
@@ -46,7 +47,7 @@ def destroy(call: Call, handle: int) -> None:
 @api("cudaGraphClone cuGraphClone", needs=CONTEXT)
 def clone(call: Call, handle: int) -> int:
     graph = call.get(Graph, handle)
-    require(not graph.has_memory_nodes, NOT_SUPPORTED)
+    require(not graph.is_unique, NOT_SUPPORTED)
     return call.machine.clone(graph).handle
 
 
@@ -115,14 +116,28 @@ def destroy_node(call: Call, handle: int) -> None:
     node.graph.nodes.remove(node)
     for later in node.graph.nodes:
         later.dependencies = [earlier for earlier in later.dependencies if earlier is not node]
-    if isinstance(node.work, Child):
-        call.machine.discard(node.work.graph)
+    for graph in node.work.graphs:
+        call.machine.discard(graph)
     call.machine.remove(node)
 
 
 @api("cudaGraphNodeGetType cuGraphNodeGetType", needs=CONTEXT)
 def node_type(call: Call, handle: int) -> int:
     return call.get(Node, handle).work.node_type
+
+
+@api("cudaGraphConditionalHandleCreate", needs=CONTEXT)
+def create_condition(call: Call, handle: int, default: int, flags: int) -> int:
+    return create_condition_in(call, handle, 0, default, flags)
+
+
+@api("cuGraphConditionalHandleCreate cudaGraphConditionalHandleCreate_v2", needs=CONTEXT)
+def create_condition_in(call: Call, handle: int, context: int, default: int, flags: int) -> int:
+    graph = call.get(Graph, handle)
+    require(flags <= 1)
+    condition = Condition(call.get(Context, context) if context else call.context, default if flags else None)
+    graph.conditions.append(call.machine.add(condition))
+    return condition.handle
 
 
 @api("cudaUserObjectCreate cuUserObjectCreate", needs=CONTEXT)
@@ -165,6 +180,12 @@ def release_for_graph(call: Call, graph: int, handle: int, count: int) -> None:
 @api("cudaGraphGetId cuGraphGetId", needs=CONTEXT)
 def identity(call: Call, handle: int) -> int:
     return call.get(Graph, handle).serial
+
+
+@api("cudaGraphNodeGetLocalId cuGraphNodeGetLocalId", needs=CONTEXT)
+def position_of(call: Call, handle: int) -> int:
+    node = call.get(Node, handle)
+    return node.graph.nodes.index(node)
 
 
 @api("cudaGraphNodeGetContainingGraph cuGraphNodeGetContainingGraph", needs=CONTEXT)

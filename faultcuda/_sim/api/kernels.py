@@ -96,7 +96,7 @@ def set_attribute_for_device(call: Call, handle: int, which: int, value: int, or
     set_kernel_attribute(call, which, value, handle, ordinal)
 
 
-@api("cudaFuncSetCacheConfig cuFuncSetCacheConfig")
+@api("cudaFuncSetCacheConfig cuFuncSetCacheConfig cudaFuncSetSharedMemConfig cuFuncSetSharedMemConfig")
 def set_cache_config(call: Call, handle: int, config: int) -> None:
     require(_native(call, handle) and 0 <= config <= 3)
 

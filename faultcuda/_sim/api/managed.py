@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from faultcuda._sim.api.memory import HOST_MEMORY
-from faultcuda._sim.model.memory import MANAGED, ON_DEVICE, ON_HOST, Block
+from faultcuda._sim.model.memory import HOST_MEMORY, MANAGED, ON_DEVICE, ON_HOST, Block
 from faultcuda._sim.status import OUT_OF_MEMORY, require
 from faultcuda._sim.table import Call, Struct, api
 
@@ -19,7 +18,9 @@ def allocate(call: Call, size: int, flags: int) -> int:
         return 0
     require(flags in (1, 2))
     require(size <= context.device.total + HOST_MEMORY, OUT_OF_MEMORY)
-    return call.machine.memory.on_host(MANAGED, size, context.device, context).base
+    block = call.machine.memory.on_host(MANAGED, size, context.device, context)
+    block.sync_memops = True
+    return block.base
 
 
 def _block(call: Call, address: int, size: int) -> Block:
@@ -50,7 +51,8 @@ def advise(call: Call, address: int, size: int, advice: int, location: Struct) -
         known[_PREFERRED] = _processor(call, location) if advice == 3 else _NOWHERE
     else:
         processors, named = set(known[_ACCESSED_BY]), {_processor(call, location)}
-        known[_ACCESSED_BY] = sorted(processors | named if advice == 5 else processors - named)
+        processors = processors | named if advice == 5 else processors - named
+        known[_ACCESSED_BY] = sorted(processors, key=lambda each: (each == _CPU, each))
 
 
 @api("cudaMemPrefetchAsync cuMemPrefetchAsync")

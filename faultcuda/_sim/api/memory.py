@@ -1,12 +1,12 @@
 """Device, pinned and registered memory."""
 
-from os import sysconf
 from typing import Any
 
 from faultcuda._sim.model.graphs import Free
 from faultcuda._sim.model.memory import (
     DEVICE,
     GRAPH,
+    HOST_MEMORY,
     MANAGED,
     MAPPED,
     PINNED,
@@ -27,7 +27,6 @@ from faultcuda._sim.status import (
 )
 from faultcuda._sim.table import CONTEXT, Call, Struct, api
 
-HOST_MEMORY = sysconf("SC_PHYS_PAGES") * sysconf("SC_PAGE_SIZE")
 FREED_AS_DEVICE_MEMORY = (DEVICE, MANAGED, POOLED, GRAPH)
 _PITCH = 512
 _PORTABLE, _DEVICE_MAP, _READ_ONLY = 1, 2, 8

@@ -1,20 +1,19 @@
-"""Modules, libraries and the linker."""
+"""Modules and libraries."""
 
 from os import fsdecode
 from typing import Any
 
-from faultcuda._errors import Unmodelled
 from faultcuda._sim.model.code import Function, Kernel, Library, Module, compile_for
 from faultcuda._sim.model.images import LARGEST_IMAGE, read_image
 from faultcuda._sim.model.memory import Block
-from faultcuda._sim.model.objects import Context, Object
+from faultcuda._sim.model.objects import Context
 from faultcuda._sim.status import FILE_NOT_FOUND, INVALID_VALUE, NOT_FOUND, NOT_PERMITTED, CudaError, require
 from faultcuda._sim.table import DRIVER, NOTHING, Call, api
 
 _ERROR_LOG, _ERROR_LOG_SIZE = 5, 6  # CUjit_option
 
 
-def _read_file(path: bytes) -> bytes:
+def read_file(path: bytes) -> bytes:
     try:
         with open(fsdecode(path), "rb") as file:
             return file.read(LARGEST_IMAGE)
@@ -61,7 +60,7 @@ def load_with_options(call: Call, image: int, count: int, options: list[int], va
 
 @api("cuModuleLoad")
 def load_file(call: Call, path: bytes) -> int:
-    return _load(call, call.context, _read_file(path)).handle
+    return _load(call, call.context, read_file(path)).handle
 
 
 @api("cuModuleUnload", unsafe=True)
@@ -119,7 +118,7 @@ def load_library(call: Call, image: int, *options: Any) -> int:
 
 @api("cudaLibraryLoadFromFile cuLibraryLoadFromFile", needs=DRIVER)
 def load_library_file(call: Call, path: bytes, *options: Any) -> int:
-    return _load_library(call, _read_file(path))
+    return _load_library(call, read_file(path))
 
 
 @api("cudaLibraryUnload cuLibraryUnload", needs=DRIVER, unsafe=True)
@@ -176,49 +175,3 @@ def managed_variable(call: Call, handle: int, name: bytes) -> tuple[int, int]:
     base, size = library_variable(call, handle, name)
     require(call.machine.memory.blocks[base].is_managed, NOT_FOUND)
     return base, size
-
-
-class Link(Object):
-    def __init__(self) -> None:
-        super().__init__()
-        self.images: list[bytes] = []
-
-
-@api("cuLinkCreate")
-def create_link(call: Call, count: int, options: list[int], values: list[int]) -> int:
-    require(call.context)
-    return call.machine.add(Link()).handle
-
-
-def _add_to_link(call: Call, handle: int, image: bytes) -> None:
-    link = call.get(Link, handle)
-    if link.images:
-        raise Unmodelled("The simulator cannot link several images. Compile them as one, or run this on a GPU.")
-    compile_for(image, call.context.device.capability)
-    link.images.append(image)
-
-
-@api("cuLinkAddData")
-def link_data(call: Call, handle: int, kind: int, data: int, size: int, *options: Any) -> None:
-    require(size <= getattr(data, "size", LARGEST_IMAGE))
-    _add_to_link(call, handle, bytes(call.machine.host.read(data, size)))
-
-
-@api("cuLinkAddFile")
-def link_file(call: Call, handle: int, kind: int, path: bytes, *options: Any) -> None:
-    _add_to_link(call, handle, _read_file(path))
-
-
-@api("cuLinkComplete")
-def complete_link(call: Call, handle: int) -> tuple[int, int]:
-    """The result is the one input again, which loads just as a cubin would."""
-    images, host = call.get(Link, handle).images, call.machine.host
-    require(images)
-    image = bytearray(images[0] + b"\0")
-    host.write(address := host.allocate(len(image)), memoryview(image))
-    return address, len(image)
-
-
-@api("cuLinkDestroy")
-def destroy_link(call: Call, handle: int) -> None:
-    call.machine.remove(call.get(Link, handle))

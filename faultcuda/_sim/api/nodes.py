@@ -13,7 +13,7 @@ from faultcuda._sim.api.launches import dimensions, launch_of
 from faultcuda._sim.api.memory import allocation_at
 from faultcuda._sim.api.pools import graph_allocation, located
 from faultcuda._sim.model.code import Launch
-from faultcuda._sim.model.graphs import Allocate, Child, Free, Graph, Node
+from faultcuda._sim.model.graphs import IF, SWITCH, WHILE, Allocate, Child, Condition, Conditional, Free, Graph, Node
 from faultcuda._sim.model.memory import GRAPH
 from faultcuda._sim.model.streams import NOTHING, Event, HostFunction, RecordEvent, WaitEvent, Work
 from faultcuda._sim.model.transfers import Fill, Place
@@ -63,7 +63,7 @@ def _host(call: Call, given: Struct) -> HostFunction:
 
 def _child(call: Call, handle: int) -> Child:
     graph = call.get(Graph, handle)
-    require(not graph.has_memory_nodes, NOT_SUPPORTED)
+    require(not graph.is_unique, NOT_SUPPORTED)
     return Child(call.machine.clone(graph))
 
 
@@ -80,6 +80,23 @@ def _allocation(call: Call, given: Struct) -> Allocate:
 def _allocation_fields(call: Call, work: Allocate) -> dict[str, Any]:
     pool = {"allocType": 1, "location": {"type": 1, "id": work.block.device.ordinal}}
     return {"poolProps": pool, "bytesize": work.block.size, "dptr": work.block.base}
+
+
+def _conditional(call: Call, given: Struct) -> Conditional:
+    condition = call.get(Condition, given.handle)
+    require(not condition.is_used and 0 < given.size <= {IF: 2, WHILE: 1, SWITCH: 1 << 16}.get(given.type, 0))
+    condition.is_used, bodies = True, [call.machine.add(Graph()) for _ in range(given.size)]
+    for body in bodies:
+        body.is_child = True
+    work = Conditional(condition, given.type, bodies)
+    given.phGraph_out = _conditional_fields(call, work)["phGraph_out"]
+    return work
+
+
+def _conditional_fields(call: Call, work: Conditional) -> dict[str, int]:
+    host, table = call.machine.host, bytearray(pack(f"{len(work.graphs)}Q", *(each.handle for each in work.graphs)))
+    host.write(address := host.allocate(len(table)), memoryview(table))
+    return {"handle": work.condition.handle, "type": work.kind, "size": len(work.graphs), "phGraph_out": address}
 
 
 class Kind(NamedTuple):
@@ -122,13 +139,14 @@ KINDS = {
         setter="",
     ),
 }
+_ALL_KINDS = [*KINDS.values(), Kind(13, _conditional, _conditional_fields, "conditional")]  # it has no own functions
 
 
 def _from_union(call: Call, union: Struct) -> Work | None:
     require(union)
     if union.type == NOTHING.node_type:
         return NOTHING
-    for kind in KINDS.values():
+    for kind in _ALL_KINDS:
         if kind.node_type == union.type:
             return kind.make(call, attrgetter(kind.in_union)(union))
     raise Unmodelled(f"The simulator does not model graph nodes of type {union.type}. Run this on a GPU.")
@@ -138,7 +156,7 @@ def _from_union(call: Call, union: Struct) -> Work | None:
 def to_union(call: Call, handle: int) -> dict[str, Any]:
     work = call.get(Node, handle).work
     fields: dict[str, Any] = {}
-    for kind in KINDS.values():
+    for kind in _ALL_KINDS:
         if kind.node_type == work.node_type:
             fields = kind.read(call, work)
             for name in reversed(kind.in_union.split(".")):

@@ -24,7 +24,7 @@ def _attributes(block: Block, address: int) -> dict[int, int]:
         2: _HOST if block.on_host and not block.is_managed else _DEVICE,
         3: int(address),
         _HOST_POINTER: int(address) if block.on_host else 0,
-        _SYNC_MEMOPS: block.sync_memops or block.is_managed,
+        _SYNC_MEMOPS: block.sync_memops,
         7: block.serial,
         8: block.is_managed,
         _ORDINAL: block.device.ordinal,

@@ -1,8 +1,8 @@
 """Memory pools and stream-ordered allocation."""
 
-from faultcuda._sim.api.memory import FREED_AS_DEVICE_MEMORY, HOST_MEMORY, allocation_at
+from faultcuda._sim.api.memory import FREED_AS_DEVICE_MEMORY, allocation_at
 from faultcuda._sim.model.graphs import Allocate, Free
-from faultcuda._sim.model.memory import GRAPH, MANAGED, ON_DEVICE, POOLED, READ, READ_WRITE, Block, Pool
+from faultcuda._sim.model.memory import GRAPH, HOST_MEMORY, MANAGED, ON_DEVICE, POOLED, READ, READ_WRITE, Block, Pool
 from faultcuda._sim.model.objects import Device
 from faultcuda._sim.model.streams import Stream
 from faultcuda._sim.status import INVALID_DEVICE, NOT_SUPPORTED, OUT_OF_MEMORY, require
@@ -133,7 +133,7 @@ def graph_allocation(call: Call, device: Device, size: int) -> Allocate:
     require(size <= device.total, OUT_OF_MEMORY)
     block = call.machine.memory.add(Block(GRAPH, call.machine.memory.addresses(size), size, device, None))
     block.live = False
-    return Allocate(block)
+    return Allocate(block, call.machine.default_pool(device, GRAPH))
 
 
 @api("cudaMallocFromPoolAsync cuMemAllocFromPoolAsync")
@@ -177,12 +177,19 @@ def free(call: Call, address: int, stream_handle: int) -> None:
 
 @api("cudaDeviceGetGraphMemAttribute cuDeviceGetGraphMemAttribute", needs=DRIVER)
 def graph_memory(call: Call, ordinal: int, which: int) -> int:
-    """The high-water marks are not kept, and read as the current use."""
-    device = call.device(ordinal)
+    """What is reserved counts as used. The odd attributes are the high-water marks."""
+    pool = call.machine.default_pool(call.device(ordinal), GRAPH)
     require(0 <= which <= 3)
-    return sum(b.charged for b in call.machine.memory.blocks.values() if b.kind == GRAPH and b.device is device)
+    return pool.most_reserved if which % 2 else pool.reserved
+
+
+@api("cudaDeviceSetGraphMemAttribute cuDeviceSetGraphMemAttribute", needs=DRIVER)
+def reset_graph_memory(call: Call, ordinal: int, which: int, value: int) -> None:
+    pool = call.machine.default_pool(call.device(ordinal), GRAPH)
+    require(which in (1, 3) and value == 0)
+    pool.most_reserved = pool.reserved
 
 
 @api("cudaDeviceGraphMemTrim cuDeviceGraphMemTrim", needs=DRIVER)
 def trim_graph_memory(call: Call, ordinal: int) -> None:
-    call.device(ordinal)
+    call.machine.default_pool(call.device(ordinal), GRAPH).trim(0)

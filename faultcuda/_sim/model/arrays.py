@@ -49,9 +49,10 @@ class MipmappedArray(Object):
 class Texture(Object):
     missing = INVALID_VALUE
 
-    def __init__(self, resource: dict[str, Any]) -> None:
+    def __init__(self, resource: dict[str, Any], sampling: dict[str, Any]) -> None:
         super().__init__()
         self.resource = resource
+        self.sampling = sampling  # the fields of both APIs' descriptions
 
 
 class Surface(Texture):

@@ -4,6 +4,7 @@ The interpreter and NumPy are imported when code is first loaded, since many pro
 """
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,16 @@ def compile_for(image: bytes, capability: tuple[int, int]) -> "ptx.Module":
     """A failure's outputs are the JIT's error log."""
     from faultcuda._sim import ptx
 
-    text = ptx_of(image, capability).decode(errors="replace")
+    text = ptx_of(image, capability)
+    module = parse_for(text.decode(errors="replace"), capability)
+    if image.startswith(text) and (missing := ptx.undefined(module)):  # a binary may have machine code for them
+        raise CudaError(INVALID_PTX, f"unresolved extern function {min(missing)}")
+    return module
+
+
+def parse_for(text: str, capability: tuple[int, int]) -> "ptx.Module":
+    from faultcuda._sim import ptx
+
     version = re.search(r"^\s*\.version\s+(\d{1,9})", text, re.MULTILINE)
     require(not version or int(version[1]) <= NEWEST_PTX, UNSUPPORTED_PTX_VERSION)
     try:
@@ -70,6 +80,15 @@ class Reach:
         self.context.heap_used -= round_up(block.size, 16)
         self.memory.remove(block)
         return True
+
+    def print(self, text: bytes) -> None:
+        self.memory.host.print(text)
+
+    def set_condition(self, handle: int, value: int) -> bool:
+        known = handle in self.context.conditions
+        if known:
+            self.context.conditions[handle] = value
+        return known
 
 
 class Module(Object):
@@ -138,12 +157,16 @@ class Launch(Work):
         self.parameters = parameters
 
     def run(self, context: Context) -> None:
+        for _ in self.turns(context):
+            pass
+
+    def turns(self, context: Context) -> Iterator[None]:
         from faultcuda._sim.ptx import InvalidPtx, KernelFault
 
         module = self.function.module
         try:
-            shape = self.grid, self.block, self.shared
-            module.program.launch(self.function.kernel.name, *shape, self.parameters, cooperative=self.cooperative)
+            name, shape = self.function.kernel.name, (self.grid, self.block, self.shared)
+            yield from module.program.start(name, *shape, self.parameters, cooperative=self.cooperative)
         except KernelFault as fault:
             explained = fault.code == ILLEGAL_ADDRESS and fault.address
             where = f" (the address is {module.memory.explain(explained)})" if explained else ""

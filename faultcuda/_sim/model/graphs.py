@@ -3,15 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
+from time import thread_time
 from typing import Any
 
 from faultcuda._sim.host import Thread
-from faultcuda._sim.model.memory import AddressSpace, Block, round_up
+from faultcuda._sim.model.memory import AddressSpace, Block, Pool, round_up
 from faultcuda._sim.model.objects import Context, Object
 from faultcuda._sim.model.streams import DeviceFault, Scheduler, Stream, Work
-from faultcuda._sim.status import INVALID_VALUE, OUT_OF_MEMORY, CudaError
+from faultcuda._sim.status import INVALID_VALUE, LAUNCH_TIMEOUT, OUT_OF_MEMORY, CudaError
 
 GLOBAL, THREAD_LOCAL, RELAXED = 0, 1, 2  # cudaStreamCaptureMode
+IF, WHILE, SWITCH = 0, 1, 2  # cudaGraphConditionalNodeType
+LOOP_SECONDS = 20.0
 
 
 class UserObject(Object):
@@ -45,6 +48,7 @@ class Graph(Object):
         super().__init__()
         self.nodes: list[Node] = []
         self.user_objects: Counter[UserObject] = Counter()
+        self.conditions: list[Condition] = []
 
     def in_order(self) -> list[Node]:
         try:
@@ -59,9 +63,17 @@ class Graph(Object):
     def has_memory_nodes(self) -> bool:
         return any(isinstance(node.work, Allocate | Free) for node in self.nodes)
 
+    @property
+    def is_unique(self) -> bool:
+        """Whether it can be neither copied nor instantiated twice."""
+        return self.has_memory_nodes or any(isinstance(node.work, Conditional) for node in self.nodes)
+
+    def family(self) -> list["Graph"]:
+        """This graph and all within it."""
+        return [self, *(each for node in self.nodes for inner in node.work.graphs for each in inner.family())]
+
     def all_user_objects(self) -> Counter[UserObject]:
-        children = (node.work.graph for node in self.nodes if isinstance(node.work, Child))
-        return sum((child.all_user_objects() for child in children), self.user_objects.copy())
+        return sum((graph.user_objects for graph in self.family()), Counter())
 
 
 class Sequence(Work):
@@ -75,10 +87,17 @@ class Sequence(Work):
         position = {node: index for index, node in enumerate(graph.nodes)}
         self.shape = {node: [position[earlier] for earlier in node.dependencies] for node in graph.nodes}
 
+    def _enabled(self) -> list[Work]:
+        return [work for node, work in self.steps.items() if node not in self.disabled]
+
     def enqueue(self, scheduler: Scheduler, stream: Stream) -> None:
-        for node, work in self.steps.items():
-            if node not in self.disabled:
-                work.enqueue(scheduler, stream)
+        for work in self._enabled():
+            work.enqueue(scheduler, stream)
+
+    def run(self, context: Context) -> None:
+        """As the body of a conditional node, which holds nothing that waits."""
+        for work in self._enabled():
+            work.run(context)
 
 
 class Child(Work):
@@ -87,9 +106,53 @@ class Child(Work):
     def __init__(self, graph: Graph) -> None:
         graph.is_child = True
         self.graph = graph
+        self.graphs = [graph]
+
+
+class Condition(Object):
+    """A value that kernels set and a conditional node reads. It is kept in `context.conditions`."""
+
+    missing = INVALID_VALUE
+    is_used = False
+
+    def __init__(self, context: Context, default: int | None) -> None:
+        super().__init__()
+        self.default = default  # None if it is not assigned at each launch
+        context.conditions[self.handle] = 0
+
+
+class AssignDefaults(Work):
+    def __init__(self, graph: Graph) -> None:
+        conditions = (condition for each in graph.family() for condition in each.conditions)
+        self.values = {each.handle: each.default for each in conditions if each.default is not None}
+
+    def run(self, context: Context) -> None:
+        context.conditions.update(self.values)
+
+
+class Conditional(Work):
+    node_type = 13
+
+    def __init__(self, condition: Condition, kind: int, graphs: Iterable[Graph]) -> None:
+        self.condition = condition
+        self.kind = kind
+        self.graphs = list(graphs)
+        self.bodies = [Sequence(graph) for graph in self.graphs]  # as they are now
+
+    def run(self, context: Context) -> None:
+        values, handle, start = context.conditions, self.condition.handle, thread_time()
+        while self.kind == WHILE and values[handle]:
+            self.bodies[0].run(context)
+            if thread_time() - start > LOOP_SECONDS:
+                raise DeviceFault(LAUNCH_TIMEOUT, f"a graph's loop passed the simulator's limit of {LOOP_SECONDS:g} s")
+        chosen = values[handle] if self.kind == SWITCH else not values[handle]
+        if self.kind != WHILE and chosen < len(self.bodies):
+            self.bodies[chosen].run(context)
 
 
 def frozen(work: Work) -> Work:
+    if isinstance(work, Conditional):
+        return Conditional(work.condition, work.kind, work.graphs)
     return Sequence(work.graph) if isinstance(work, Child) else work
 
 
@@ -101,20 +164,24 @@ class Executable(Object):
         self.owner = context
         self.flags = flags
         self.sequence = Sequence(graph)
+        self.defaults = AssignDefaults(graph)
         self.user_objects: Counter[UserObject] = Counter()
 
 
 class Allocate(Work):
     node_type = 10
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, pool: Pool) -> None:
         self.block = block
+        self.pool = pool  # which only keeps count
 
     def run(self, context: Context) -> None:
         block, size = self.block, round_up(self.block.size, 512)
         if size > block.device.free:
             raise DeviceFault(OUT_OF_MEMORY, f"a graph's allocation of {block.size} bytes found no memory")
         block.device.charge(size - block.charged)
+        self.pool.grow(size - block.charged)
+        block.counted_in = self.pool
         block.charged, block.live, block.freeing = size, True, False
 
 

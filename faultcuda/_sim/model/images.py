@@ -67,13 +67,13 @@ def ptx_of(image: bytes, capability: tuple[int, int]) -> bytes:
         require(unpack_from("<H", image, 18)[0] == _CUDA_MACHINE, INVALID_IMAGE)
         architecture = image[49] if image[8] >= 8 else image[48]  # it moved within the flags at ABI version 8
         require(_runs_on(architecture, capability), NO_BINARY_FOR_GPU)
-        ptx = _sources.get(image)
+        ptx = _from_cubin(image)
     else:
         ptx = _from_fatbin(image, capability)
-    if ptx is None:
+    if not ptx:
         raise Unmodelled(
             "The simulator runs PTX, and this image has only machine code or compressed PTX. "
-            "Load the PTX itself, or compile the image with NVRTC in this process."
+            "Load the PTX itself, build the cubin with -lineinfo, or compile it with NVRTC in this process."
         )
     return ptx
 
@@ -83,14 +83,37 @@ def _runs_on(architecture: int, capability: tuple[int, int]) -> bool:
     return major == capability[0] and minor <= capability[1]
 
 
-def _from_fatbin(image: bytes, capability: tuple[int, int]) -> bytes | None:
+def _from_cubin(image: bytes) -> bytes:
+    """With -lineinfo or -G, a cubin holds the PTX of each unit that was linked into it, a string for each line."""
+    if image in _sources or not image.startswith(_ELF):
+        return _sources.get(image, b"")
+    units = [text.replace(b"\0", b"\n") for name, text in _sections(image) if name.startswith(b".nv_debug_ptx_txt")]
+    if len(units) < 2:
+        return b"".join(units)
+    from faultcuda._sim import ptx
+
+    return ptx.link([unit.decode(errors="replace") for unit in units]).encode()
+
+
+def _sections(image: bytes) -> list[tuple[bytes, bytes]]:
+    """Each section's name and contents."""
+    try:
+        start, step, count, names = unpack_from("<Q10xHHH", image, 40)
+        headers = [unpack_from("<I20xQQ", image, start + step * index) for index in range(count)]
+        table = image[headers[names][1] :][: headers[names][2]]
+    except (StructError, IndexError):
+        raise CudaError(INVALID_IMAGE) from None
+    return [(table[name : table.find(b"\0", name)], image[at : at + size]) for name, at, size in headers]
+
+
+def _from_fatbin(image: bytes, capability: tuple[int, int]) -> bytes:
     usable = sorted(
-        (architecture, payload.partition(b"\0")[0] if is_ptx and not compressed else _sources.get(payload, b""))
+        (architecture, payload.partition(b"\0")[0] if is_ptx and not compressed else _from_cubin(payload))
         for is_ptx, architecture, compressed, payload in _entries(image)
         if (divmod(architecture, 10) <= capability if is_ptx else _runs_on(architecture, capability))
     )
     require(usable, NO_BINARY_FOR_GPU)
-    return _sources.get(image) or next((ptx for _, ptx in reversed(usable) if ptx), None)
+    return _sources.get(image) or next((ptx for _, ptx in reversed(usable) if ptx), b"")
 
 
 def _entries(image: bytes) -> Iterator[tuple[bool, int, bool, bytes]]:

@@ -8,8 +8,6 @@ from _thread import LockType, RLock, allocate_lock
 from gc import disable, enable, isenabled
 from sys import is_finalizing
 
-_POLL_SECONDS = 0.01  # a stream may wait for a value that the host writes without telling anyone
-
 
 class Lock:
     def __init__(self) -> None:
@@ -30,15 +28,15 @@ class Lock:
             enable()
         self._mutex.release()
 
-    def wait(self) -> None:
-        """Let other threads in until one of them calls `notify`, or a moment has passed."""
+    def wait(self, seconds: float) -> None:
+        """Let other threads in until one of them calls `notify`, or the time is up."""
         alarm, depth = allocate_lock(), len(self._was_collecting)
         alarm.acquire()
         self._sleepers.append(alarm)
         for _ in range(depth):
             self.__exit__()
         try:
-            alarm.acquire(timeout=_POLL_SECONDS)
+            alarm.acquire(timeout=seconds)
         finally:
             for _ in range(depth):
                 self.__enter__()

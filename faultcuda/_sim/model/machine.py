@@ -84,11 +84,9 @@ class Machine:
         return clone
 
     def discard(self, graph: Graph) -> None:
-        self.remove(graph, *graph.nodes)
-        self.release(graph.user_objects)
-        for node in graph.nodes:
-            if isinstance(node.work, Child):
-                self.discard(node.work.graph)
+        for each in graph.family():
+            self.remove(each, *each.nodes, *each.conditions)
+            self.release(each.user_objects)
 
     def retain(self, references: Counter[UserObject]) -> Counter[UserObject]:
         for user_object, number in references.items():

@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections import deque
 from itertools import count
 from mmap import mmap
+from os import sysconf
 from typing import Any
 
 from faultcuda._sim.host import LAZY_AND_PRIVATE, Host
@@ -20,6 +21,7 @@ ON_DEVICE, ON_HOST = 1, 2  # CUmemLocationType; the later ones are the host's NU
 PATTERN = b"\xcd"
 LARGEST_PATTERNED = 64 << 20  # a larger block starts as zeros, which cost nothing until they are written
 LARGE_PAGE = 2 << 20
+HOST_MEMORY = sysconf("SC_PHYS_PAGES") * sysconf("SC_PAGE_SIZE")
 # No host memory lies here, so the host faults on a device pointer, as it does with a GPU.
 DEVICE_ADDRESSES = range(0x8000_0000_0000, 0xA000_0000_0000)
 _GAP = 1 << 16  # between blocks, so that an overrun does not land in the next one
@@ -69,6 +71,7 @@ class Block:
     """One allocation. Its bytes are made when they are first touched."""
 
     pool: Pool | None = None
+    counted_in: Pool | None = None  # for a graph's block
     physical: Any = None  # what is mapped here, in virtual memory
     access: dict[int, int] | None = None  # by device, where access is granted explicitly
     advice: dict[int, Any] | None = None
@@ -194,6 +197,8 @@ class AddressSpace:
     def vacate(self, block: Block) -> None:
         """Give back a block's memory, but not its address."""
         block.device.free += block.charged
+        if block.counted_in:
+            block.counted_in.used -= block.charged
         block.charged, block.live = 0, False
         block.use(None)
 
@@ -235,7 +240,8 @@ class AddressSpace:
             if base <= address < base + size:
                 return f"{address - base} bytes into a block of {size} bytes that was freed"
         if block := self.find(address):
-            return f"in {block.kind} memory of device {block.device.ordinal} that is not open to this access"
+            which = f"{block.kind} block of {block.size} bytes, of device {block.device.ordinal}"
+            return f"{address - block.base} bytes into a {which}"
         if index := bisect_right(self._bases, address):
             block = self.blocks[self._bases[index - 1]]
             if (past := address - block.base - block.size) < _GAP:

@@ -73,3 +73,4 @@ class Context(Object):
         self.cache_config = 0
         self.limits = {0: 1024, 1: 8_650_752, 2: 8 << 20, 4: 2048, 5: 64, 6: 11_796_480}  # by cudaLimit
         self.heap_used = 0
+        self.conditions: dict[int, int] = {}  # the value behind each conditional handle

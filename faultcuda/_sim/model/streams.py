@@ -1,12 +1,13 @@
 """Streams, events, and the order in which their work runs.
 
 Work runs at once, in the call that submits it, unless something that it must follow is unfinished. Only a host
-function or a wait for a value can be. A host function gets a thread, which then runs what queued up behind it.
+function, a wait for a value or a kernel that waits can be. A host function or such a kernel gets a thread, which then
+runs what queued up behind it.
 """
 
 from _thread import start_new_thread
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from os import write
 from sys import is_finalizing
@@ -19,9 +20,11 @@ from faultcuda._sim.model.lock import LOCK
 from faultcuda._sim.model.objects import Context, Object
 
 if TYPE_CHECKING:
-    from faultcuda._sim.model.graphs import Capture, Node
+    from faultcuda._sim.model.graphs import Capture, Graph, Node
 
 NON_BLOCKING = 1
+_BETWEEN_TURNS = 0.001  # seconds
+_POLL_SECONDS = 0.01  # a stream may wait for a value that the host writes without telling anyone
 
 
 class DeviceFault(Exception):
@@ -37,12 +40,18 @@ class Work:
 
     node_type: ClassVar[int] = 5  # CUgraphNodeType
     on_host: ClassVar[bool] = False
+    graphs: Sequence["Graph"] = ()  # those within it
 
     def ready(self) -> bool:
         return True
 
     def run(self, context: Context) -> None:
         pass
+
+    def turns(self, context: Context) -> Iterator[None]:
+        """`run`, with a yield wherever other work should get a chance."""
+        self.run(context)
+        yield from ()
 
     def skip(self, context: Context) -> None:
         """In place of `run`, after a fault."""
@@ -58,6 +67,7 @@ class Task:
     """Work, placed in a stream."""
 
     started = False
+    turns: Iterator[None] | None = None  # of work on the device that has started
     finished = 0.0  # the time
 
     def __init__(self, work: Work, after: Sequence["Task"]) -> None:
@@ -151,7 +161,7 @@ class Scheduler:
         task = Task(work, [*after, *self.ahead_of(stream)] if self.busy else ())
         if not work.on_host and self._may_start(task):
             self._run(stream.context, task)
-        else:
+        if not task.finished:
             stream.tasks.append(task)
             self.busy[stream] = None
         if self.busy:
@@ -162,11 +172,11 @@ class Scheduler:
         if self.busy and is_finalizing():
             self.abandon_host_functions()
         while not self.done(tasks):
-            LOCK.wait()
+            LOCK.wait(_BETWEEN_TURNS if self._paused() else _POLL_SECONDS)
 
     def done(self, tasks: Sequence[Task]) -> bool:
         if self.busy:
-            self.advance()
+            self._resume()
         if self._unmodelled:
             message, self._unmodelled = self._unmodelled, None
             raise Unmodelled(message)
@@ -182,10 +192,27 @@ class Scheduler:
                     self._start(stream, stream.tasks[0])
                     moved = True
 
+    def _paused(self) -> list[Stream]:
+        return [stream for stream in self.busy if stream.tasks[0].turns]
+
+    def _resume(self) -> None:
+        """Give each kernel that waits a turn."""
+        for stream in self._paused():
+            self._start(stream, stream.tasks[0])
+        self.advance()
+
+    def _keep_running(self, task: Task) -> None:
+        """The host may wait for a kernel without making any call."""
+        with LOCK:
+            while not task.finished:
+                LOCK.wait(_BETWEEN_TURNS)
+                self._resume()
+            LOCK.notify()
+
     def abandon_host_functions(self) -> None:
         """After a fork, or at the interpreter's end, the threads of those that are running are gone."""
         for stream in list(self.busy):
-            if stream.tasks[0].started:
+            if stream.tasks[0].started and stream.tasks[0].work.on_host:
                 self._finish(stream)
 
     def after_everything(self, function: Callable[[], None]) -> None:
@@ -221,28 +248,38 @@ class Scheduler:
         return (not task.after or all(earlier.finished for earlier in task.after)) and task.work.ready()
 
     def _run(self, context: Context, task: Task) -> None:
+        """Run work on the device until it ends or waits."""
+        is_new, task.started = not task.turns, True
         try:
             if context.device.fault:
                 task.work.skip(context)
             else:
-                task.work.run(context)
+                for _ in (turns := task.turns or task.work.turns(context)):
+                    task.turns = turns
+                    if is_new:
+                        with suppress(RuntimeError):  # at exit, calls that wait for it will run it
+                            start_new_thread(self._keep_running, (task,))
+                    return
         except DeviceFault as fault:
             context.device.fault = fault.status
             self.faults.append(fault.message)
             write(2, f"faultcuda: device fault: {fault.message}\n".encode())
-        task.finished, task.after = perf_counter(), ()
+        task.finished, task.after, task.turns = perf_counter(), (), None
 
     def _start(self, stream: Stream, task: Task) -> None:
         task.started = True
         if task.work.on_host:
             self._call_host(lambda: self._run_on_host(stream, task))
             return
+        waits = False
         try:
             self._run(stream.context, task)
+            waits = not task.finished
         except Unmodelled as error:
             self._unmodelled = str(error)
         finally:
-            self._finish(stream)
+            if not waits:
+                self._finish(stream)
 
     def _run_on_host(self, stream: Stream, task: Task) -> None:
         try:
@@ -255,6 +292,6 @@ class Scheduler:
 
     def _finish(self, stream: Stream) -> None:
         task = stream.tasks.popleft()
-        task.finished, task.after = perf_counter(), ()
+        task.finished, task.after, task.turns = perf_counter(), (), None
         if not stream.tasks:
             del self.busy[stream]

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from faultcuda._sim.model.memory import DEVICE_ADDRESSES, LARGEST_PATTERNED, READ_WRITE, AddressSpace, fill
+from faultcuda._errors import Unmodelled
+from faultcuda._sim.model.memory import DEVICE_ADDRESSES, HOST_MEMORY, LARGEST_PATTERNED, READ_WRITE, AddressSpace, fill
 from faultcuda._sim.model.objects import Context
 from faultcuda._sim.model.streams import DeviceFault, Work
 from faultcuda._sim.status import LAUNCH_FAILED, CudaError, require
@@ -39,6 +40,11 @@ def pieces(memory: AddressSpace, address: int, size: int) -> list[memoryview]:
     """The bytes of a range that CUDA knows. It was good when the work was submitted, but may have been freed since."""
     blocks = memory.cover(address, size)
     require(blocks and blocks[0].live)
+    if size > HOST_MEMORY // 2:
+        raise Unmodelled(
+            f"The simulator cannot copy or set {size:,} bytes, which is over half of this machine's memory. "
+            "Give the device less with the option sim-memory, or run this on a GPU."
+        )
     return [block.bytes[max(address - block.base, 0) : address + size - block.base] for block in blocks]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -38,6 +38,17 @@ class Launch:
         self.block_size = math.prod(self.block)
         self.parameters = np.frombuffer(parameters, U8)
         self.cooperative = False
+        self._clock_offset = 0.0
+
+    def clock(self) -> float:
+        """Seconds of processor time while the launch runs, and of real time while it is paused."""
+        return time.thread_time() + self._clock_offset
+
+    def pause(self) -> Iterator[None]:
+        """It may go on in another thread."""
+        offset = self.clock() - time.monotonic()
+        yield
+        self._clock_offset = offset + time.monotonic() - time.thread_time()
 
     def region(self, address: int) -> tuple[int, Array] | None:
         if address < WINDOWS["shared"]:
@@ -67,7 +78,7 @@ class Batch:
         self._finished: list[Array] = []  # lanes not yet struck from `_live`
         self.last_warps: tuple[Array, bytes, Warps] | None = None
         # What instructions tell the scheduler about the current round of a loop.
-        self.polled = False  # it looked at memory that another thread may change
+        self.polled = False  # it looked at the time, or at memory that another thread may change
         self.changed = False  # an atomic changed memory
         self.crowded = False  # many threads competed for one word
 
@@ -126,6 +137,7 @@ class Batch:
 
     def special(self, name: str) -> Array:
         if name in CLOCKS:
+            self.polled = True
             return uniform(time.time_ns() >> CLOCKS[name])
         if name not in self._special:
             value = SPECIAL_REGISTERS[name](self)

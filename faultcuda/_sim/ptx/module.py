@@ -13,14 +13,15 @@ from faultcuda._sim.ptx.values import Dim3, integer, round_up
 
 _FILE = re.compile(r'\.file\s+(\d+)\s+"([^"\n]*)"')
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"?', re.DOTALL)
-_HEADER = re.compile(
+HEADER = re.compile(
     r"\s*\.version\s+(\d{1,3})\.(\d{1,3})\s+\.target\s+(?:sm|compute)_(\d{2,4})([af]?)(?:\s*,\s*\w+)*"
     r"(?:\s+\.address_size\s+(32|64)\b)?"
 )
 _ITEM = re.compile(
     rf"""\s*+(?: \.file\s[^\n]* | \.section\s[^{{]*+\{{[^}}]*+\}} | \.pragma\s*; | (?P<end>\Z)
                | \.alias\s+(?P<alias>{NAME})\s*,\s*(?P<aliased>{NAME})\s*;
-               | (?:\.(?:visible|extern|weak)\s+)*+ \.(?P<kind>entry|func)\b \s*+ (?:\.attribute\s*\([^;{{]*?\)\)\s*)?
+               | (?:\.(?P<linkage>visible|extern|weak)\s+)*+
+                 \.(?P<kind>entry|func)\b \s*+ (?:\.attribute\s*\([^;{{]*?\)\)\s*)?
                  (?:\((?P<results>[^)]*+)\))? \s*+ (?P<name>{NAME}) \s*+ (?:\((?P<parameters>[^)]*+)\))?
                  (?P<tuning>(?:\s*+\.pragma\s*;|\s*+\.(?!visible|extern|weak|func|entry)\w+[\d\s,]*+)*+)
                  \s*(?P<open>[{{;])
@@ -28,6 +29,11 @@ _ITEM = re.compile(
     re.VERBOSE,
 )
 _BRACE = re.compile("[{}]")
+_PUBLIC = re.compile(r"\.(visible|extern|weak|common)\b")
+
+
+def without_comments(text: str) -> str:
+    return _COMMENT_OR_STRING.sub(" ", text)
 
 
 class Parameter(NamedTuple):
@@ -41,6 +47,7 @@ class Function:
         self.name: str = header["name"]
         self.inputs = _parameters(header["parameters"])
         self.results = _parameters(header["results"])
+        self.is_weak = header["linkage"] == "weak"
         self.text = text
 
     @cached_property
@@ -105,8 +112,8 @@ class Kernel(Function):
 class Module:
     def __init__(self, text: str) -> None:
         self.files: dict[str, str] = dict(_FILE.findall(text))
-        text = _COMMENT_OR_STRING.sub(" ", text)
-        header = _HEADER.match(text)
+        text = without_comments(text)
+        header = HEADER.match(text)
         if not header:
             raise InvalidPtx("PTX must start with .version and .target")
         self.version = int(header[1]), int(header[2])
@@ -116,6 +123,7 @@ class Module:
         self.functions: dict[str, Function] = {}
         self.prototypes: set[str] = set()
         self.declared: dict[str, Variable] = {}
+        self.private: set[str] = set()  # the names that other modules cannot link to
         self._read(text, header.end())
         if header[5] == "32":
             raise Unmodelled("the simulator does not model 32-bit addresses (.address_size 32)")
@@ -126,7 +134,7 @@ class Module:
         while (item := _ITEM.match(text, position)) and item["end"] is None:
             position = item.end()
             if item["variable"]:
-                self.declared.update((variable.name, variable) for variable in declare(item["variable"]))
+                self._declare(item["variable"])
             elif item["alias"] and item["aliased"] in self.functions:
                 self.functions[item["alias"]] = self.functions[item["aliased"]]
             elif item["open"] == ";":
@@ -138,14 +146,26 @@ class Module:
             line = text.count("\n", 0, len(text) - len(rest)) + 1
             raise InvalidPtx(f"line {line}: syntax error near {rest.splitlines()[0][:60]!r}")
 
+    def _declare(self, text: str) -> None:
+        for variable in declare(text):
+            if not (variable.extern and variable.name in self.declared):
+                self.declared[variable.name] = variable
+            if not _PUBLIC.match(text):
+                self.private.add(variable.name)
+
     def _define(self, header: re.Match[str], text: str) -> int:
         name, depth = header["name"], 1
-        if name in self.kernels or name in self.functions:
+        earlier = self.kernels.get(name) or self.functions.get(name)
+        if earlier and not earlier.is_weak and header["linkage"] != "weak":
             raise InvalidPtx(f"{name} is defined twice")
+        if not header["linkage"] and header["kind"] == "func":
+            self.private.add(name)
         for brace in _BRACE.finditer(text, header.end()):
             depth += 1 if brace[0] == "{" else -1
             if not depth:
                 body = text[header.end() : brace.start()]
+                if earlier and not earlier.is_weak:
+                    return brace.end()
                 if header["kind"] == "entry":
                     self.kernels[name] = Kernel(self, header, body)
                 else:

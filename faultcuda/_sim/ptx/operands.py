@@ -94,6 +94,8 @@ class Instruction:
         if register := self.register(operand):
             _check_fit(operand, register, kind)
             return self.read(register, dtype)
+        if operand == "%is_explicit_cluster":  # the one special register that is a predicate
+            return self.reader("0", kind)
         name, _, offset = operand.replace("[", "+").rstrip("]").partition("+")
         if "[" in operand or dtype.kind not in "iu":
             raise InvalidPtx(f"{operand} is not a .{kind}")

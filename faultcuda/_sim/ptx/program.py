@@ -12,13 +12,15 @@ from faultcuda._sim.ptx.batch import MULTIPROCESSORS, Batch, Launch
 from faultcuda._sim.ptx.faults import InvalidPtx
 from faultcuda._sim.ptx.instructions import check_opcodes
 from faultcuda._sim.ptx.linker import Executable
-from faultcuda._sim.ptx.module import Kernel, Module
+from faultcuda._sim.ptx.module import Function, Kernel, Module
 from faultcuda._sim.ptx.scheduler import Scheduler
 from faultcuda._sim.ptx.spaces import WINDOWS, Memory
+from faultcuda._sim.ptx.syscalls import SYSCALLS
 from faultcuda._sim.ptx.values import U8, Dim3
 
 TIME_LIMIT = 20.0  # seconds of processor time in which no thread of a running batch finishes
 
+_FIRST_TURN, _LATER_TURNS = 0.02, 0.004  # seconds for which a kernel that waits keeps the simulator to itself
 _BATCH_THREADS = 1 << 15  # enough to hide Python's overhead, few enough to stay in the processor's cache
 _BATCH_BYTES = 128 << 20
 _RESIDENT_THREADS = MULTIPROCESSORS * 2048  # how many can wait for each other, as on a GPU
@@ -35,8 +37,21 @@ def parse(text: str) -> Module:
             check_opcodes(function)
     if len(text) < _DECODE_AT_ONCE_BELOW:
         for kernel in module.kernels.values():
-            _executable(kernel).decode_all()
+            prepare(kernel)
     return module
+
+
+def prepare(kernel: Kernel) -> None:
+    """Decode it now rather than at its first launch. Raises InvalidPtx."""
+    _executable(kernel).decode_all()
+
+
+def undefined(module: Module) -> set[str]:
+    """The functions that a kernel can call, and that neither the module nor CUDA supplies."""
+    missing = module.prototypes - module.functions.keys() - module.kernels.keys() - SYSCALLS.keys()
+    missing = {name for name in missing if not name.lstrip("_").startswith("cuda")}
+    reached = (each for kernel in module.kernels.values() if missing for each in kernel.reachable.values())
+    return {name for each in reached if isinstance(each, Function) for name in missing & each.body.mentions}
 
 
 @lru_cache(maxsize=1024)
@@ -66,7 +81,7 @@ class Program:
             raise InvalidPtx(f"an initial value names {name}, which is not declared")
         return self._addresses[name]
 
-    def launch(
+    def start(
         self,
         kernel: str,
         grid: Dim3,
@@ -76,20 +91,29 @@ class Program:
         *,
         cooperative: bool = False,
         time_limit: float = TIME_LIMIT,
-    ) -> None:
-        """Run a kernel to its end. Raises KernelFault, Unmodelled or InvalidPtx. printf writes to descriptor 1."""
+    ) -> Iterator[None]:
+        """Iterating runs a kernel to its end. It yields while it seems to wait for the host or for another kernel.
+
+        Raises KernelFault, Unmodelled or InvalidPtx.
+        """
         code = _executable(self._module.kernels[kernel])
         if code.kernel.cluster not in (None, (1, 1, 1)):
             raise Unmodelled(f"kernel {kernel}: the simulator does not model clusters of blocks")
         parameters = bytes(parameters).ljust(code.kernel.parameter_bytes, b"\0")
         launch = Launch(code, self._addresses, self._memory, (grid, block, shared_bytes), parameters)
         launch.cooperative = cooperative
-        with np.errstate(all="ignore"):
-            _run(launch, time_limit)
+        pause_at = launch.clock() + _FIRST_TURN
+        for _ in _run(launch, time_limit):
+            if launch.clock() > pause_at:
+                yield from launch.pause()
+                pause_at = launch.clock() + _LATER_TURNS
 
 
-def _run(launch: Launch, time_limit: float) -> None:
-    """Batches run one after another, in ascending order. Only when one waits does the next start beside it."""
+def _run(launch: Launch, time_limit: float) -> Iterator[None]:
+    """Batches run one after another, in ascending order. Only when one waits does the next start beside it.
+
+    Yields whenever one waits and no other can be started.
+    """
     code, blocks = launch.code, math.prod(launch.grid)
     block_bytes = code.bytes_per_thread * launch.block_size + code.kernel.shared_bytes + launch.dynamic_shared
     step = max(1, min(_BATCH_THREADS // launch.block_size, _BATCH_BYTES // (block_bytes + 1)))
@@ -97,16 +121,19 @@ def _run(launch: Launch, time_limit: float) -> None:
     for first in range(0, blocks, step):
         waiting.appendleft(_steps(Batch(launch, first, min(step, blocks - first)), time_limit))
         _advance(waiting)
-        while len(waiting) * step * launch.block_size >= _RESIDENT_THREADS:
-            _advance(waiting)
-    while waiting:
-        _advance(waiting)
+        while waiting and (first + step >= blocks or len(waiting) * step * launch.block_size >= _RESIDENT_THREADS):
+            if _advance(waiting):
+                yield
 
 
-def _advance(waiting: deque[Iterator[bool]]) -> None:
+def _advance(waiting: deque[Iterator[bool]]) -> bool:
+    """Run the first batch until it ends or waits, and say whether it waits."""
     batch = waiting.popleft()
-    if next(batch, False):
+    with np.errstate(all="ignore"):
+        waits = next(batch, False)
+    if waits:
         waiting.append(batch)
+    return waits
 
 
 def _steps(batch: Batch, time_limit: float) -> Iterator[bool]:

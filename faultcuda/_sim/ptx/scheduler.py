@@ -6,7 +6,6 @@ at a branch meet again after it. A group stands aside when it waits at a barrier
 
 from __future__ import annotations
 
-import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -136,7 +135,7 @@ class Scheduler:
         self.rounds += 1
         if self.rounds % 16:
             return
-        now = time.thread_time()
+        now = self.batch.launch.clock()
         self._spent = self._spent + now - self._checked_at if self._running_then == self.batch.running else 0.0
         self._checked_at, self._running_then = now, self.batch.running
         if self._spent > self._time_limit:

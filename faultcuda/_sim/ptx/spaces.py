@@ -38,6 +38,12 @@ class Memory(Protocol):
     def free(self, address: int) -> bool:
         """A kernel's free(). False if `malloc` did not return that address."""
 
+    def print(self, text: bytes) -> None:
+        """What a kernel's printf() gives."""
+
+    def set_condition(self, handle: int, value: int) -> bool:
+        """A kernel's cudaGraphSetConditional(). False if there is no such handle."""
+
 
 class Scratch:
     """Shared or local memory: a row of bytes for each block, or for each thread."""

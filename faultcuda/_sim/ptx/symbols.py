@@ -20,7 +20,7 @@ from faultcuda._sim.ptx.values import uniform
 if TYPE_CHECKING:
     from faultcuda._sim.ptx.linker import Executable
 
-_OTHER_SPECIAL = r"%(envreg\d+|pm\d(_64)?|reserved_smem_\w+|aggr_smem_size|is_explicit_cluster|current_graph_exec)"
+_OTHER_SPECIAL = r"%(envreg\d+|pm\d(_64)?|reserved_smem_\w+|aggr_smem_size|current_graph_exec)"
 
 
 class Symbols:

@@ -1,4 +1,4 @@
-"""The functions that the driver supplies to kernels: printf, assert, malloc and free."""
+"""The functions that the driver supplies to kernels: printf, assert, malloc, free and setting a graph's condition."""
 
 import contextlib
 import math
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from faultcuda._sim.ptx.faults import ASSERT, LAUNCH_FAILED, ThreadFault
+from faultcuda._sim.ptx.faults import ASSERT, ILLEGAL_ADDRESS, LAUNCH_FAILED, ThreadFault
 from faultcuda._sim.ptx.registers import Registers
 from faultcuda._sim.ptx.spaces import Access
 from faultcuda._sim.ptx.values import S32, U8, U64, Array, bits, round_up, spread, uniform, unsigned
@@ -97,11 +97,6 @@ def _each_thread(r: Registers, *arguments: Array) -> Iterator[tuple[_Thread, tup
         yield _Thread(r, index), values
 
 
-def _write(descriptor: int, text: bytes) -> None:
-    with contextlib.suppress(OSError), open(descriptor, "wb", closefd=False) as stream:  # a kernel cannot tell
-        stream.write(text)
-
-
 def _printf(r: Registers, *arguments: Array) -> list[Array]:
     """Unlike C's, it returns how many arguments it took."""
     output, counts = [], []
@@ -110,7 +105,7 @@ def _printf(r: Registers, *arguments: Array) -> list[Array]:
         text = thread.string(template) if template else b""
         output.append(re.sub(_CONVERSION, thread.format, text))
         counts.append(sum(each[-1] != b"%" for each in re.findall(_CONVERSION, text)) if template else -1)
-    _write(1, b"".join(output))
+    r.batch.launch.memory.print(b"".join(output))
     return [np.array(counts, S32)]
 
 
@@ -123,7 +118,8 @@ def _assert_failed(r: Registers, *arguments: Array) -> list[Array]:
         summaries.append(f"assertion `{what}` failed at {where}:{line}")
         if len(lines) == _MAX_ASSERT_LINES:
             break
-    _write(2, "".join(lines).encode())
+    with contextlib.suppress(OSError), open(2, "wb", closefd=False) as stream:
+        stream.write("".join(lines).encode())
     raise ThreadFault(ASSERT, summaries[0], r.lanes.item(0))
 
 
@@ -138,10 +134,18 @@ def _free(r: Registers, addresses: Array) -> list[Array]:
     return []
 
 
+def _set_condition(r: Registers, *arguments: Array) -> list[Array]:
+    for thread, (handle, value) in _each_thread(r, *arguments):
+        if not r.batch.launch.memory.set_condition(handle, value):
+            raise ThreadFault(ILLEGAL_ADDRESS, f"{handle:#x} is no conditional handle", thread.lanes.item())
+    return []
+
+
 # Each with the sizes of its arguments.
 SYSCALLS: dict[str, tuple[Callable[..., list[Array]], tuple[int, ...]]] = {
     "vprintf": (_printf, (8, 8)),
     "__assertfail": (_assert_failed, (8, 8, 4, 8, 8)),
     "malloc": (_malloc, (8,)),
     "free": (_free, (8,)),
+    "cudaGraphSetConditional": (_set_condition, (8, 4)),
 }

@@ -29,6 +29,9 @@ DTYPES: dict[str, np.dtype[Any]] = {
 }
 INTEGERS = "b16 b32 b64 u16 u32 u64 s16 s32 s64"
 FLOATS = "f16 bf16 f32 f64 f16x2 bf16x2 f32x2"
+# Not an f-string: NVRTC's idiom `log = b" " * size` overwrites the shared b" " when a log is empty, and from then on
+# Python 3.12 compiles a lone space in an f-string to nothing. This package may be compiled after that.
+NUMBERS = INTEGERS + " " + FLOATS
 
 _INTEGER = re.compile(r"([-+~]?)(?:(0[0-7]*)|(0[xX][0-9a-fA-F]{1,32}|0[bB][01]{1,64}|[1-9]\d{0,19}))U?")
 _HEX_FLOAT = re.compile(r"(-?)0(?:[fF]([0-9a-fA-F]{8})|[dD]([0-9a-fA-F]{16}))")

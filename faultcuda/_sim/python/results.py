@@ -1,7 +1,7 @@
 """Turns plain outputs into the bindings' own types."""
 
 from collections.abc import Callable
-from ctypes import memmove
+from ctypes import c_void_p, memmove
 from typing import Any
 
 from cuda.bindings import driver, runtime
@@ -29,6 +29,7 @@ _BY_ATTRIBUTE = {
     "cuDeviceGetGraphMemAttribute": (1, _GRAPH_MEMORY),
     "cudaDeviceGetGraphMemAttribute": (1, _GRAPH_MEMORY),
 }
+_WITHOUT_SETTER = {"phGraph_out": 16}  # pointers that only CUDA writes, with their offsets
 
 
 class _Number(int):
@@ -48,9 +49,17 @@ def assign(struct: Any, fields: dict[str, Any]) -> Any:
             assign(getattr(struct, name), value)
         elif isinstance(value, bytes):  # a device's name or a UUID: each starts its struct, and has no usable setter
             memmove(struct.getPtr(), value, len(value))
+        elif name in _WITHOUT_SETTER:
+            c_void_p.from_address(struct.getPtr() + _WITHOUT_SETTER[name]).value = value
         else:
-            setattr(struct, name, _Number(value) if isinstance(value, int) else value)
+            setattr(struct, name, _passable(value))
     return struct
+
+
+def _passable(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_passable, value)]
+    return _Number(value) if isinstance(value, int) else value
 
 
 def _converter(documented: str) -> Callable[[Any], Any]:

@@ -12,11 +12,11 @@ import sys
 import traceback
 from importlib import import_module
 from multiprocessing import get_context
+from pathlib import Path
 from tempfile import TemporaryFile
 
 import harness
 
-TOPICS = "situations basics memory copies pools streams capture graphs kernels devices mistakes"
 SECONDS = 20
 
 
@@ -68,8 +68,8 @@ def main(device, path, *names):
         with get_context("fork").Pool(1) as pool:  # NVRTC may start the driver, which does not survive a fork
             images = pool.map(harness.compile_for, list(harness.IMAGES))
         harness.IMAGES.update(zip(list(harness.IMAGES), images, strict=True))
-    for topic in TOPICS.split():
-        harness.calls_in(import_module(f"probe_{topic}").__file__)
+    for topic in sorted(Path(__file__).parent.glob("probe_*.py")):
+        harness.calls_in(import_module(topic.stem).__file__)
     gc.freeze()
     seen = observe(names or harness.PROBES, 1 if device == "sim" else 12)
     probes = (f' "{name}": [\n  ' + ",\n  ".join(map(json.dumps, rows)) + "\n ]" for name, rows in seen.items())

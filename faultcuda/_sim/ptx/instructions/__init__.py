@@ -50,7 +50,11 @@ def decode(instruction: Instruction) -> None:
     _check(instruction.statement.opcode)
     by_type = DECODERS.get(instruction.name, {})
     decoder = by_type.get(instruction.type if instruction.types else "") or by_type.get("")
-    if decoder:
-        decoder(instruction)
+    try:
+        if decoder:
+            decoder(instruction)
+    except InvalidPtx:
+        if not instruction.modifiers:  # an unknown one may well ask for other operands
+            raise
     if not decoder or instruction.modifiers:
         raise instruction.unmodelled()

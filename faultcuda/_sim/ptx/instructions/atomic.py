@@ -14,7 +14,7 @@ from faultcuda._sim.ptx.operands import Instruction
 from faultcuda._sim.ptx.registers import Registers
 from faultcuda._sim.ptx.rounding import FORMATS, canonical
 from faultcuda._sim.ptx.spaces import Access
-from faultcuda._sim.ptx.values import DTYPES, FLOATS, INTEGERS, WARP, Array, pick, spread
+from faultcuda._sim.ptx.values import DTYPES, NUMBERS, U64, WARP, Array, pick, split, spread
 
 
 class Update(NamedTuple):
@@ -58,6 +58,13 @@ _OF_INTEGERS = {
         _in_python(lambda old, limit: old - 1 if 0 < old <= limit else limit),
     ),
 }
+
+
+def _swap_if_equal(old: Array, expected: Array, new: Array) -> Array:
+    return np.where((split(old, U64) == split(expected, U64)).all(axis=0), new, old)
+
+
+_OF_128_BITS = {"exch": _OF_INTEGERS["exch"], "cas": Update(_swap_if_equal, contended=True)}
 
 
 def _float_update(name: str, kind: str, space: str) -> Update:
@@ -114,7 +121,7 @@ def _in_turn(data: Array, index: Array, update: Update, operands: list[Array]) -
     return found, most
 
 
-@models("atom red", f"{INTEGERS} {FLOATS}")
+@models("atom red", NUMBERS + " b128")
 def _atomic(i: Instruction) -> None:
     space, count, kind = space_of(i), vector_length(i), i.type
     drop_hints(i)
@@ -123,8 +130,9 @@ def _atomic(i: Instruction) -> None:
         name = i.choice("add", "min", "max")
         update = _float_update(name, kind, space)
     else:
-        name = i.choice(*_OF_INTEGERS)
-        update = _OF_INTEGERS[name]
+        updates = _OF_128_BITS if kind == "b128" else _OF_INTEGERS
+        name = i.choice(*updates)
+        update = updates[name]
     if space in ("local", "param"):
         raise i.unmodelled()
     returns = i.name == "atom"

@@ -181,6 +181,11 @@ def _barrier(i: Instruction) -> None:
         _in_warp(i, lambda warps: [], [])
         return
     i.ignore("cta", "aligned")
+    if i.has("cluster"):  # which is one block here
+        i.ignore("release", "acquire", "relaxed")
+        if i.choice("arrive", "wait") == "arrive":
+            return
+        i.modifiers, i.operands = [*i.modifiers, "sync"], ["0"]
     action = i.choice("sync", "arrive", "red")
     reduction = i.choice("popc", "and", "or") if action == "red" else ""
     operands = list(i.expect(3, 4) if reduction else i.expect(1, 2))

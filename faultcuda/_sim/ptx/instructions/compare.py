@@ -10,7 +10,7 @@ from faultcuda._sim.ptx.instructions.table import models
 from faultcuda._sim.ptx.operands import Instruction
 from faultcuda._sim.ptx.registers import Registers
 from faultcuda._sim.ptx.rounding import FORMATS, flush, narrow, widen
-from faultcuda._sim.ptx.values import DTYPES, FLOATS, INTEGERS, Array, bits, join, split, uniform
+from faultcuda._sim.ptx.values import DTYPES, INTEGERS, NUMBERS, Array, bits, join, split, uniform
 
 Test = Callable[[Array, Array], Array]
 
@@ -69,7 +69,7 @@ def _outcomes(i: Instruction, test: Test, *, with_opposite: bool) -> Callable[[R
     return outcomes
 
 
-@models("setp", f"{INTEGERS} {FLOATS}")
+@models("setp", NUMBERS)
 def _set_predicate(i: Instruction) -> None:
     test, targets = _test(i), i.expect(3, 4)[0].split("|")
     if len(targets) == 1 and not i.modifiers and not i.type.endswith("x2"):
@@ -85,7 +85,7 @@ def _set_predicate(i: Instruction) -> None:
     i.operation = operation
 
 
-@models("set", f"{INTEGERS} {FLOATS}")
+@models("set", NUMBERS)
 def _set(i: Instruction) -> None:
     outcomes = _outcomes(i, _test(i), with_opposite=False)
     write, kind = i.writer(i.operands[0], i.types[0]), element_type(i.types[0])
