@@ -9,7 +9,7 @@ sweeps.py     a swept test
 trials.py     one isolated run, from the inside
 chance.py     the same random numbers in each such run
 runners.py    isolated runs, from the outside: forks, and workers
-worker.py     a pytest process that runs tests on request
+worker.py     a pytest process that runs tests on request, started by worker_main.py
 """
 
 from typing import Any

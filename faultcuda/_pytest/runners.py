@@ -16,19 +16,22 @@ from typing import Any
 import pytest
 
 from .. import _coverage, _native
+from .._catalog import bindings
 from .._isolation import Child, Workspace
 from .._records import Run, to_json
+from .._rules import parse_spec
 from .._shim import hook_for
 from .._sweep import Request, Runner
 from . import items
 from .observer import Observer
-from .trials import capture_output, run_trial, set_up_wider_fixtures, silence
+from .trials import capture_output, run_trial, set_up_wider_fixtures, silencer
 
 DONE, FORKS = b".", b"f"
 """A worker's replies. It says FORKS, when it is ready, if it can fork for each trial."""
+_ASKED_BY_THE_SHIM = ("cuCtxGetCurrent", "cuCtxGetDevice", "cudaGetLastError", "cuFuncGetName")
 _START_LIMIT = 600
 _GOODBYE_LIMIT = 5
-_WORKER = "import sys; sys.path[:] = {path!r}; import pytest; pytest.main({args!r})"
+_WORKER = os.path.join(os.path.dirname(__file__), "worker_main.py")
 
 
 def other_threads() -> set[threading.Thread]:
@@ -58,12 +61,15 @@ class ForkRunner(Runner):
         self._sets_up = sets_up
         import_module("faultcuda._sim.ptx")
         self._item, self._wishes, self._observer, self._workspace = item, wishes, observer, workspace
+        self._silence = silencer(item.config, workspace)
         self._dying: Child | None = None
 
     def run(self, request: Request) -> Run:
         workspace = self._workspace
         workspace.reset()
         workspace.clear_scratch()
+        for spec in request.faults:
+            parse_spec(spec)
         child = Child.fork(lambda: self._in_child(request))
         try:
             self.close()
@@ -74,9 +80,7 @@ class ForkRunner(Runner):
             self._dying = child
         _coverage.collect(workspace.folder, bool(request.faults))
         if not request.faults:
-            for each in run.reached:
-                with suppress(KeyError):  # A function that only native code can call.
-                    hook_for(self._observer.shim, each.call.function)
+            self._warm_up(run)
         return run
 
     def close(self) -> None:
@@ -84,10 +88,18 @@ class ForkRunner(Runner):
             self._dying = None
             dying.reap()
 
+    def _warm_up(self, control: Run) -> None:
+        """Fill the caches here that each fork would otherwise fill for itself."""
+        bindings.error_numbers()
+        called = {*_ASKED_BY_THE_SHIM, *(each.call.function for each in control.reached)}
+        for name in called & bindings.functions().keys():
+            hook_for(self._observer.shim, name)
+            bindings.output_count(name)
+
     def _in_child(self, request: Request) -> None:
         item, observer, workspace = self._item, self._observer, self._workspace
         observer.wider_fixtures.clear()
-        silence(item.config, workspace)
+        self._silence()
         capture_output(item.config, workspace)
         journal = workspace.open_journal()
         if self._sets_up:
@@ -121,7 +133,7 @@ class WorkerProcess:
                 "path": str(item.path),
             }
             environment["FAULTCUDA_WORKER"] = json.dumps(job)
-            return [sys.executable, *flags, "-c", _WORKER.format(path=sys.path, args=args)]
+            return [sys.executable, *flags, "-P", _WORKER, json.dumps([list(map(str, sys.path)), args])]
 
         with workspace.output.open("ab") as output:
             popen: dict[str, Any] = {"cwd": config.invocation_params.dir, "stdout": output, "stderr": output}

@@ -3,7 +3,7 @@
 import gc
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -31,15 +31,20 @@ _REPORTING_HOOKS = (
 )
 
 
-def silence(config: pytest.Config, workspace: Workspace) -> None:
-    """Cut this process off from the user's terminal, debugger, time limit, reports and temporary folders."""
-    manager = config.pluginmanager
-    for name in vars(manager.hook).keys() & _REPORTING_HOOKS:
-        setattr(manager.hook, name, manager.subset_hook_caller(name, manager.get_plugins()))
-    if manager.has_plugin("pdbtrace"):
-        manager.unregister(name="pdbtrace")
-    if factory := getattr(config, "_tmp_path_factory", None):
-        factory._basetemp = workspace.scratch.resolve()
+def silencer(config: pytest.Config, workspace: Workspace) -> Callable[[], None]:
+    """What cuts a process off from the user's terminal, debugger, time limit, reports and temporary folders."""
+    manager, scratch = config.pluginmanager, workspace.scratch.resolve()
+    names = vars(manager.hook).keys() & _REPORTING_HOOKS
+    deaf = {name: manager.subset_hook_caller(name, manager.get_plugins()) for name in names}
+
+    def silence() -> None:
+        vars(manager.hook).update(deaf)
+        if manager.has_plugin("pdbtrace"):
+            manager.unregister(name="pdbtrace")
+        if factory := getattr(config, "_tmp_path_factory", None):
+            factory._basetemp = scratch
+
+    return silence
 
 
 def capture_output(config: pytest.Config, workspace: Workspace) -> None:

@@ -25,7 +25,7 @@ from . import items
 from .inspector import Inspector
 from .observer import Observer
 from .runners import DONE, FORKS, ForkRunner, other_threads
-from .trials import capture_output, run_trial, set_up_wider_fixtures, silence
+from .trials import capture_output, run_trial, set_up_wider_fixtures, silencer
 
 REPORTS = "reports.json"
 _OVERRIDES = {
@@ -85,7 +85,7 @@ class Worker:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         if not self._items:
             return True
-        silence(self.config, self._workspace)
+        silencer(self.config, self._workspace)()
         self._forks = self.observer.shim.device.name == "sim" and other_threads() <= self._threads_at_start
         self._journal = self._workspace.open_journal()
         self._reply(FORKS if self._forks else DONE)

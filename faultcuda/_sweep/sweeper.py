@@ -19,8 +19,18 @@ from .runner import Request, Runner
 DEFAULT_TIMEOUT = 10
 _SLACK = 3
 """A trial may always take this many times as long as its control, whatever the timeout."""
+_KNOWN_HANG_TIMEOUT = 1
+"""Once a test has hung, a trial that is stuck in the same place is given up this soon."""
 
 Verdict = tuple[str, list[Finding]]
+
+
+def _patience(control: Run) -> float:
+    return _SLACK * (control.seconds + (control.rerun.seconds if control.rerun else 0))
+
+
+def _hung(run: Run) -> bool:
+    return "hung" in (run.outcome, run.rerun and run.rerun.outcome)
 
 
 @dataclass
@@ -91,22 +101,21 @@ class Sweeper:
         return f"{planned.call.function}={planned.fault.error.name} at {self.subject.where(planned.call)}"
 
     def _request(self, faults: tuple[str, ...], label: str, control: Control) -> Request:
-        seconds = control.run.seconds + (control.run.rerun.seconds if control.run.rerun else 0)
-        limit = max(self.options.timeout or DEFAULT_TIMEOUT, _SLACK * seconds)
+        limit = max(self.options.timeout or DEFAULT_TIMEOUT, _patience(control.run))
         caches = tuple({call.stack_id for call in control.run.survivors})
         return Request(faults, limit, caches, control.start, f"faultcuda: {label}")
 
     def _try(self, batch: list[tuple[Request, Run]]) -> Iterator[Verdict]:
         result = self.result
-        for (request, control), run in zip(
-            batch, self.runner.run_together([request for request, _ in batch]), strict=True
-        ):
+        asked = [self._hurried(request, control) for request, control in batch]
+        for (request, control), first, run in zip(batch, asked, self.runner.run_together(asked), strict=True):
             findings = self._judge(request, run, control)
-            if len(batch) > 1 and {identity(f) for f in findings if f.severity == "error"} - set(
-                map(identity, result.findings)
-            ):
-                # Runs that go at once can get in each other's way, so a new error has to happen alone too.
+            # Runs that go at once can get in each other's way, so a new error has to happen alone too.
+            if self._is_news(run, findings) and (len(batch) > 1 or (_hung(run) and first != request)):
                 run = self.runner.run(request)
+                findings = self._judge(request, run, control)
+            if _hung(run) and self._is_news(run, findings) and (longer := self._for_a_busy_machine(request)):
+                run = self.runner.run(longer)
                 findings = self._judge(request, run, control)
             result.trials += 1
             result.fired += len(run.fired)
@@ -116,6 +125,21 @@ class Sweeper:
                 yield "unmodelled" if run.unmodelled else "not-fired", findings
             else:
                 yield "failed" if any(each.severity == "error" for each in findings) else "survived", findings
+
+    def _hurried(self, request: Request, control: Run) -> Request:
+        if all(finding.kind != "hang" for finding in self.result.findings):
+            return request
+        return replace(request, limit=min(request.limit, max(_KNOWN_HANG_TIMEOUT, _SLACK * _patience(control))))
+
+    def _is_news(self, run: Run, findings: list[Finding]) -> bool:
+        """Whether it gave an error that no earlier trial did, or hung before its fault."""
+        errors = {identity(finding) for finding in findings if finding.severity == "error"}
+        return bool(errors - set(map(identity, self.result.findings))) or (_hung(run) and not errors)
+
+    def _for_a_busy_machine(self, request: Request) -> Request | None:
+        """A longer limit, if a run without faults has now become too slow for this one."""
+        limit = _patience(self.runner.run(Request(start=request.start)))
+        return replace(request, limit=limit) if limit > request.limit else None
 
     def _judge(self, request: Request, run: Run, control: Run) -> list[Finding]:
         run.faults = list(request.faults)

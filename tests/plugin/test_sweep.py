@@ -191,6 +191,19 @@ def test_doubtful_things_are_warnings(mixed, name, kind):
     assert {(each["kind"], each["severity"]) for each in mixed.test(name)["findings"]} == {(kind, "warning")}
 
 
+def test_a_machine_that_has_become_slow_is_no_hang(tmp_path, device):
+    tests = """
+        def test_it():
+            if rt.cudaDeviceSynchronize()[0]:
+                pathlib.Path("busy").touch()
+            time.sleep(0.3 * pathlib.Path("busy").exists())
+            check(rt.cudaDeviceSynchronize())
+        """
+    options = ["--faultcuda-sweep", "--faultcuda-timeout=0.1", "--faultcuda-max-trials=1"]
+    test = run_pytest(write(tmp_path, tests), device, *options).test("test_it")
+    assert (test["fired"], test["findings"]) == (1, [])
+
+
 def test_a_fault_that_changes_nothing_fails_only_a_strict_run(tmp_path, device):
     write(tmp_path, "def test_it(): rt.cudaMemset(0, 0, 0)")
     lenient, strict = (

@@ -33,6 +33,12 @@ def test_plain(): ...
 ENTRY = ["-p", "faultcuda._entry"]
 
 
+@pytest.fixture(scope="module")
+def device():
+    """Nothing here depends on the device, and the simulator starts sooner."""
+    return "sim"
+
+
 @pytest.mark.parametrize(
     ("files", "arguments"),
     [

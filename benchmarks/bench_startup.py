@@ -1,0 +1,29 @@
+"""What the plugin adds to pytest's start while it is installed but unused, and once it is on."""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROUNDS = 25
+STARTS = {"without it": [], "installed, unused": ["-p", "faultcuda._entry"], "on": ["-p", "faultcuda"]}
+
+
+def cpu_seconds(folder, arguments):
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "FAULTCUDA_DEVICE": "sim"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    command = [sys.executable, "-m", "pytest", "-q", *arguments]
+    subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+with tempfile.TemporaryDirectory() as folder:
+    Path(folder, "test_nothing.py").write_text("def test_nothing(): ...\n")
+    rounds = [[cpu_seconds(folder, arguments) for arguments in STARTS.values()] for _ in range(ROUNDS)]
+best = list(map(min, zip(*rounds, strict=True)))
+for name, seconds in zip(STARTS, best, strict=True):
+    print(f"pytest, {name:<18} {1e3 * seconds:6.1f} ms  {1e3 * (seconds - best[0]):+6.1f} ms  {seconds / best[0]:.2f}x")

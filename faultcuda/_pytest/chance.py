@@ -1,0 +1,34 @@
+"""Making a test that draws random numbers draw the same ones in each of its isolated runs."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import pytest
+
+_GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
+_REWINDS = pytest.StashKey[list[Callable[[], object]]]()
+
+
+def remember_chance(item: pytest.Item) -> None:
+    """Before the first run, and before any fork, since `random` seeds itself anew in one."""
+    modules = ((sys.modules.get(name), *accessors) for name, accessors in _GENERATORS.items())
+    item.stash[_REWINDS] = [partial(getattr(each, put), getattr(each, get)()) for each, get, put in modules if each]
+
+
+def rewind_chance(item: pytest.Item) -> None:
+    for rewind in item.stash.get(_REWINDS, []):
+        rewind()
+    test = getattr(item, "function", None)
+    while test is not None:
+        if getattr(test, "is_hypothesis_test", False):
+            _pin_hypothesis(test)
+        test = getattr(test, "__wrapped__", None)
+
+
+def _pin_hypothesis(test: object) -> None:
+    """A seed also keeps injected failures out of the user's example database. Shrinking one would only take time."""
+    hypothesis = sys.modules["hypothesis"]
+    hypothesis.seed(0)(test)
+    name, phases = "_hypothesis_internal_use_settings", (hypothesis.Phase.explicit, hypothesis.Phase.generate)
+    setattr(test, name, hypothesis.settings(getattr(test, name), phases=phases, report_multiple_bugs=False))
