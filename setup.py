@@ -12,19 +12,19 @@ FOLDERS = {"faultcuda": "faultcuda", "faultcuda_plugins": "plugins", "faultcuda_
 
 
 class BuildStandIn(build_ext):
-    """It is a plain shared library, which does not depend on Python's version."""
+    """Each is a plain shared library, which does not depend on Python's version."""
 
     def get_ext_filename(self, fullname: str) -> str:
         return fullname.replace(".", "/") + ".so"
 
     def build_extension(self, ext: Extension) -> None:
         sys.path.insert(0, str(Path(__file__).parent))
-        from faultcuda._native.build import build_driver
+        from faultcuda._native.build import LIBRARIES
 
         target = Path(self.get_ext_fullpath(ext.name))
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            build_driver(target)
+            LIBRARIES[target.stem](target)
         except (OSError, CalledProcessError) as error:
             raise CompileError(f"{error}. faultcuda will have only its Python shim.") from None
 
@@ -35,6 +35,10 @@ setup(
         name + suffix for name, folder in FOLDERS.items() for suffix in ["", *(f".{p}" for p in find_packages(folder))]
     ],
     package_data={"": ["py.typed", "*.cu", "*.cuh", "*.css", "*.html", "*.js", "csrc/*"]},
-    ext_modules=[Extension("faultcuda._native.standin", [], optional=True)] if sys.platform == "linux" else [],
+    ext_modules=[
+        Extension(f"faultcuda._native.{name}", [], optional=True)
+        for name in ("standin", "runtime", "bridge")
+        if sys.platform == "linux"
+    ],
     cmdclass={"build_ext": BuildStandIn},
 )

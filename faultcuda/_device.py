@@ -73,12 +73,12 @@ def activate(options: Options, device: str, folder: Path | None = None) -> Shim:
     # Under `faultcuda run`, that import has just installed them.
     if shim := installed():
         return shim
-    simulator = _simulate(options) if device == "sim" else None
-    native = _native.attach(device, folder)
-    return install(simulator or Device("gpu", lambda name, bare: bare), native, imported_before)
+    if device == "sim":
+        return _simulate(options, folder, imported_before)
+    return install(Device("gpu", lambda name, bare: bare), _native.attach(device, folder), imported_before)
 
 
-def _simulate(options: Options) -> Device:
+def start_simulator(options: Options, host: Any = None) -> None:
     from . import _sim
 
     hardware: dict[str, Any] = {
@@ -86,7 +86,13 @@ def _simulate(options: Options) -> Device:
         "capability": options.sim_capability,
         "devices": options.sim_devices,
     }
-    _sim.start(**{name: value for name, value in hardware.items() if value})
+    _sim.start(host=host, **{name: value for name, value in hardware.items() if value})
+
+
+def _simulate(options: Options, folder: Path | None, imported_before: bool) -> Shim:
+    from . import _sim
+
+    start_simulator(options)
     nvrtc = vars(import_module("cuda.bindings.nvrtc"))
     nvrtc["nvrtcGetCUBIN"] = _sim.remembering(nvrtc["nvrtcGetCUBIN"])
-    return Device("sim", _sim.stand_in, _sim.faults)
+    return install(Device("sim", _sim.stand_in, _sim.faults), None, imported_before)

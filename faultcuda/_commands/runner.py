@@ -18,6 +18,7 @@ from .._records import Run, to_json
 from .._rules import parse_spec
 from .._setup import Setup
 from .._sweep import Request, Runner
+from . import simulator
 from .inside import VARIABLE, Job
 
 _SITE = Path(__file__).with_name("site")
@@ -39,6 +40,8 @@ class Process:
         python_path = os.pathsep.join(filter(None, [str(_SITE), os.environ.get("PYTHONPATH")]))
         environment = os.environ | {VARIABLE: to_json(job), _device.VARIABLE: setup.device, "PYTHONPATH": python_path}
         environment |= _native.environment(workspace.folder, faults, setup.device, is_trial and not specs)
+        if setup.device == "sim":
+            environment |= simulator.environment(workspace.folder, setup.options)
         popen: dict[str, Any] = {"env": environment}
         if is_trial:
             popen |= {
@@ -64,11 +67,12 @@ class Process:
         run = self._workspace.read()
         released_late = set(run.retired)
         run.survivors = [call for call in run.survivors if call.handle not in released_late]
-        run.absorb(_native.read(self._workspace.folder))
+        run.absorb(native := _native.read(self._workspace.folder))
+        run.unmodelled += simulator.read_unmodelled(self._workspace.folder)
         run.outcome, run.seconds, run.exit_code = "failed" if exit_code else "passed", seconds, exit_code
         run.faults = [str(fault) for spec in self._specs for fault in parse_spec(spec).faults]
         if exit_code is None or exit_code < 0:
-            run.ending_stack = ()
+            run.ending_stack = native.ending_stack
             self._workspace.explain(run, self.child.pid, exit_code, limit)
         elif exit_code:
             run.ending_details = self._workspace.last_output()

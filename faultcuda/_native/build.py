@@ -1,4 +1,4 @@
-"""Compiling a stand-in from csrc/ and the catalog. It needs a C compiler, and nothing of CUDA's."""
+"""Compiling the stand-ins from csrc/ and the catalog. It needs a C compiler, and nothing of CUDA's."""
 
 import os
 import shlex
@@ -10,47 +10,70 @@ from tempfile import TemporaryDirectory
 from .._catalog import FUNCTIONS, KINDS, Effect, Function, find_error
 
 SOURCES = Path(__file__).with_name("csrc")
+DRIVER, RUNTIME = "libcuda.so.1", "libcudart.so.13"
 DRIVER_LINK = "libfaultcuda_driver.so"
 """The stand-in depends on a link with this name beside it. So what it has no hook for is found in the real driver."""
 
+_BRIDGE_SOURCES = SOURCES.parents[1] / "_sim" / "c" / "csrc"
+_VERSIONED = "-Wl,--version-script,versions"
 _FLAGS = ["-std=gnu11", "-O2", "-g", "-shared", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables"]
 _LINKING = ["-pthread", "-ldl", "-Wl,-Bsymbolic,-z,nodelete,-z,separate-code,--disable-new-dtags,-rpath,$ORIGIN"]
 
 
 def build_driver(target: Path, flags: Sequence[str] = ()) -> None:
     """The stand-in for libcuda.so.1, which also holds the shim. Raises OSError or CalledProcessError."""
-    lines = (SOURCES / "exports.txt").read_text().splitlines()
-    exported = {name for line in lines if not line.startswith("#") for name in line.split()}
-    exported.update(name for name, function in FUNCTIONS.items() if not function.is_runtime)
-    shim = [str(path) for path in sorted(SOURCES.glob("*.c")) if path.name != "hooks.c"]
-    build(target, "libcuda.so.1", exported, DRIVER_LINK, [*shim, "catalog.c", *flags])
+    _build(target, DRIVER, _driver_symbols(), [*map(str, sorted(SOURCES.glob("*.c"))), "catalog.c", DRIVER_LINK, *flags])
 
 
-def build(target: Path, name: str, symbols: Iterable[str], behind: str, shim: Sequence[str]) -> None:
-    """A library called `name`, whose symbols go through the shim to the library that the link `behind` points at.
+def build_runtime(target: Path, flags: Sequence[str] = ()) -> None:
+    """The stand-in for the runtime, which only the simulator needs. It shares the shim of the driver's."""
+    sources = map(str, [SOURCES / "hooks.c", _BRIDGE_SOURCES / "runtime.c"])
+    _build(target, RUNTIME, _read_symbols(_BRIDGE_SOURCES), [*sources, DRIVER, DRIVER_LINK, _VERSIONED, *flags])
 
-    `shim` is the compiler's arguments that supply the shim: its sources, or the driver's stand-in to share that one's.
-    """
+
+def build_bridge(target: Path, flags: Sequence[str] = ()) -> None:
+    """What is behind both on the simulator."""
+    sources = [str(path) for path in sorted(_BRIDGE_SOURCES.glob("*.c")) if path.name != "runtime.c"]
+    _build(target, DRIVER_LINK, _driver_symbols() | _read_symbols(_BRIDGE_SOURCES), [*sources, *flags])
+
+
+LIBRARIES = {"standin": build_driver, "runtime": build_runtime, "bridge": build_bridge}
+"""Each is installed beside this file, as NAME.so."""
+
+
+def _read_symbols(folder: Path) -> set[str]:
+    lines = (folder / "exports.txt").read_text().splitlines()
+    return {name for line in lines if not line.startswith("#") for name in line.split()}
+
+
+def _driver_symbols() -> set[str]:
+    return _read_symbols(SOURCES) | {name for name, function in FUNCTIONS.items() if not function.is_runtime}
+
+
+def _build(target: Path, name: str, symbols: Iterable[str], inputs: Sequence[str]) -> None:
+    """A library called `name`. One that `inputs` names as DRIVER or DRIVER_LINK is found only when this is loaded."""
     compiler = shlex.split(os.environ.get("CC", "cc"))
     with TemporaryDirectory() as folder:
         generated = {
             "catalog.h": _catalog_header(),
             "catalog.c": _catalog_source(),
-            "symbols.h": _symbols_header(name, symbols, behind),
+            "symbols.h": _symbols_header(name, symbols),
+            "versions": f"{RUNTIME} {{ global: cuda*; __cuda*; }};",
             "empty.c": "",
         }
         for file, text in generated.items():
             Path(folder, file).write_text(text)
-        placeholder = ["-shared", "empty.c", f"-Wl,-soname,{behind}", "-o", behind]
-        library = [*_FLAGS, "-I.", f"-I{SOURCES}", str(SOURCES / "hooks.c"), "-Wl,--no-as-needed", *shim, behind]
-        for arguments in placeholder, [*library, *_LINKING, f"-Wl,-soname,{name}", "-o", str(target.absolute())]:
+        needed = [each for each in (DRIVER, DRIVER_LINK) if each in inputs]
+        placeholders = [["-shared", "empty.c", f"-Wl,-soname,{each}", "-o", each] for each in needed]
+        library = [*_FLAGS, "-I.", f"-I{SOURCES}", "-Wl,--no-as-needed", *inputs, *_LINKING]
+        for arguments in *placeholders, [*library, f"-Wl,-soname,{name}", "-o", str(target.absolute())]:
             subprocess.run([*compiler, *arguments], cwd=folder, check=True)
 
 
-def _symbols_header(name: str, symbols: Iterable[str], behind: str) -> str:
+def _symbols_header(name: str, symbols: Iterable[str]) -> str:
     return (
         f"#define SYMBOLS(X) {' '.join(f'X({symbol})' for symbol in sorted(symbols))}\n"
-        f'#define BEHIND "{behind}"\n'
+        f'#define BEHIND "{DRIVER_LINK}"\n'
         f'#define UNVERSIONED_NAME "{name.rpartition(".")[0]}"\n'
     )
 

@@ -13,6 +13,7 @@ from .._errors import UsageError
 from .._records import Run
 from .._rules import Fault
 from . import library, rules
+from .build import RUNTIME
 from .layout import struct
 from .traces import Trace, merge
 
@@ -33,11 +34,12 @@ def environment(folder: Path, faults: Sequence[Fault], device: str, whole_stacks
         stand_in = library.link(folder, driver)
     except OSError as error:
         raise UsageError(f"cannot write to {folder} ({error.strerror}). Point TMPDIR elsewhere.") from None
+    stand_ins = f"{stand_in}:{stand_in.with_name(RUNTIME)}" if device == "sim" else stand_in
     return {
         **(library.unpooled() if faults or whole_stacks else {}),
         _TRACES: str(folder),
         "FAULTCUDA_WHOLE_STACKS": "1" if whole_stacks else "",
-        "LD_PRELOAD": f"{stand_in}:{os.environ.get('LD_PRELOAD', '')}".rstrip(":"),
+        "LD_PRELOAD": f"{stand_ins}:{os.environ.get('LD_PRELOAD', '')}".rstrip(":"),
         # Otherwise a program that was built with AddressSanitizer refuses to start behind any preloaded library.
         "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}".rstrip(":"),
     }

@@ -6,11 +6,12 @@ import subprocess
 import sys
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from .build import DRIVER_LINK
+from .build import DRIVER as NAME
+from .build import DRIVER_LINK, RUNTIME
 
-NAME = "libcuda.so.1"
-STAND_IN = Path(__file__).with_name("standin.so")
+STAND_IN, RUNTIME_STAND_IN, BRIDGE = (Path(__file__).with_name(f"{name}.so") for name in ("standin", "runtime", "bridge"))
 
 # In a process of its own, because whichever library is loaded first gets the name.
 _FIND_DRIVER = f"""
@@ -52,7 +53,9 @@ def loaded() -> ctypes.CDLL | None:
 
 def find_driver(device: str) -> Path | None:
     """The library to put behind the stand-in."""
-    return _search(os.environ.get("LD_LIBRARY_PATH", "")) if device == "gpu" else None
+    if device == "gpu":
+        return _search(os.environ.get("LD_LIBRARY_PATH", ""))
+    return BRIDGE if BRIDGE.exists() and RUNTIME_STAND_IN.exists() else None
 
 
 @cache
@@ -64,10 +67,23 @@ def _search(library_path: str) -> Path | None:
 
 def link(folder: Path, driver: Path) -> Path:
     """Put links to the stand-in and the driver side by side, and return the one to load."""
-    for name, target in {NAME: STAND_IN, "libcuda.so": STAND_IN, DRIVER_LINK: driver}.items():
+    links = {NAME: STAND_IN, "libcuda.so": STAND_IN, DRIVER_LINK: driver}
+    if driver == BRIDGE:
+        links |= {RUNTIME: RUNTIME_STAND_IN, "libcudart.so": RUNTIME_STAND_IN}
+    for name, target in links.items():
         (folder / name).unlink(missing_ok=True)
         (folder / name).symlink_to(target)
     return folder / NAME
+
+
+def load_bridge() -> ctypes.CDLL | None:
+    """Put both stand-ins in front of this process's native code. None if CUDA's own driver has come first."""
+    if not loaded() and STAND_IN.exists() and find_driver("sim"):
+        with TemporaryDirectory(prefix="faultcuda-") as links:
+            # Global, so that cuda-bindings finds its nvrtcGetCUBIN.
+            ctypes.CDLL(str(link(Path(links), BRIDGE).with_name(RUNTIME)), os.RTLD_GLOBAL)
+    library = loaded()
+    return library if hasattr(library, "faultcuda_embed") else None
 
 
 def unpooled() -> dict[str, str]:

@@ -6,7 +6,7 @@
 from ctypes import CFUNCTYPE, PyDLL, addressof, c_char, c_int, c_long, c_size_t, c_ssize_t, c_void_p, get_errno, memmove
 from errno import EFAULT
 from mmap import MADV_DONTNEED, MADV_NORMAL, MAP_ANONYMOUS, MAP_PRIVATE, PAGESIZE, PROT_READ, PROT_WRITE
-from os import getpid, listdir
+from os import getpid, listdir, write
 from struct import pack
 from threading import get_native_id
 from typing import Any
@@ -48,6 +48,7 @@ class Thread:
         self.contexts: list[Any] = []  # a stack, with the current one last
         self.capture_mode = 0
         self.default_streams: dict[Any, Any] = {}  # cudaStreamPerThread of each context
+        self.null_stream = 0  # what 0 stands for in the current call: C has functions with a per-thread default
         self.in_host_function = False
 
 
@@ -56,6 +57,7 @@ class Host:
         # Not a threading.local: that is cleared before the destructors of the user's own thread-locals have run.
         self._threads: dict[int, Thread] = {}
         self._next = self._end = 0
+        self._kept: dict[bytes, int] = {}
 
     def thread(self) -> Thread:
         """The thread that is making the current call."""
@@ -81,6 +83,21 @@ class Host:
         data = bytearray(size)
         self.read_into(memoryview(data), address)
         return data
+
+    def read_text(self, address: int) -> bytes:
+        """Up to its zero. No page is read beyond that one."""
+        text = bytearray()
+        while b"\0" not in (page := self.read(address + len(text), PAGESIZE - (address + len(text)) % PAGESIZE)):
+            text += page
+            require(len(text) < _LARGEST_TRANSFER)
+        return bytes(text + page.partition(b"\0")[0])
+
+    def keep(self, data: bytes) -> int:
+        """An address at which the caller can read these bytes from now on."""
+        if data not in self._kept:
+            self._kept[data] = self.allocate(len(data))
+            self.view(self._kept[data], len(data))[:] = data
+        return self._kept[data]
 
     def allocate(self, size: int) -> int:
         """Whole pages that both the caller and the simulator can dereference. Their address is never used again."""
@@ -108,6 +125,11 @@ class Host:
     def view(self, address: int, size: int) -> memoryview:
         """The bytes of memory that came from `allocate`."""
         return _EVERYTHING[address - PAGESIZE : address - PAGESIZE + size]
+
+    def print(self, text: bytes) -> None:
+        """A kernel's output."""
+        while text:
+            text = text[write(1, text) :]
 
     def call(self, function: int, *arguments: int) -> None:
         """Run one of the caller's C functions to its end. The simulator's lock is not held."""

@@ -38,7 +38,7 @@ DRIVER = 1  # cuInit
 CONTEXT = 2  # and the runtime makes one current
 HEALTH = 3  # and no sticky error
 
-_PER_THREAD_STREAM = 2
+PER_THREAD_STREAM = 2
 # CUDA allows a host function no call at all, but the driver refuses only those that look up the thread's context.
 _IN_HOST_FUNCTION = re.compile(
     r"cu((Stream|Event)(?!Create)|LaunchHostFunc|Memset.*Async|Graph(Add|Launch|Upload))"
@@ -143,13 +143,14 @@ class Call:
         return found
 
     def stream(self, handle: int) -> Stream:
-        if handle > _PER_THREAD_STREAM:
+        handle = handle or self.thread.null_stream
+        if handle > PER_THREAD_STREAM:
             return self.get(Stream, handle)
         context = self.context
         if context.legacy_stream is None:
             context.legacy_stream = Stream(context)
         legacy: Stream = context.legacy_stream
-        if handle != _PER_THREAD_STREAM:
+        if handle != PER_THREAD_STREAM:
             return legacy
         own: Stream = self.thread.default_streams.get(legacy) or Stream(context)
         self.thread.default_streams[legacy] = own

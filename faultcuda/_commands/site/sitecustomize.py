@@ -8,6 +8,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from types import ModuleType
 
 _HERE = os.path.dirname(__file__)
@@ -49,3 +50,8 @@ class _AfterBindings:
 sys.path[:] = [entry for entry in sys.path if entry != _HERE]
 sys.meta_path.insert(0, _AfterBindings())
 _run("sitecustomize", sys.path)
+
+# A script over PyTorch, CuPy or its own extension may never import cuda-python, and still needs its frames read.
+if os.environ.get("FAULTCUDA_DEVICE") == "gpu" and sys.hexversion >= 0x030B0000:
+    with suppress(ImportError):
+        importlib.import_module("cuda.bindings")

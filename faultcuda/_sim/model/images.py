@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from mmap import PAGESIZE
 from struct import error as StructError
 from struct import unpack_from
 
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.host import Buffer, Host
+from faultcuda._sim.model.cuobjdump import ptx_in
 from faultcuda._sim.status import INVALID_IMAGE, NO_BINARY_FOR_GPU, CudaError, require
 
 LARGEST_IMAGE = 1 << 30
@@ -28,20 +28,12 @@ def read_image(host: Host, address: int) -> bytes:
     require(address)
     if isinstance(address, Buffer):
         return bytes(host.read(address, address.size))
-    text = _read_text(host, address)
+    text = host.read_text(address)
     if text.startswith(_FATBIN_WRAPPER):
         return read_image(host, unpack_from("Q", host.read(address + 8, 8))[0])
     if text.startswith((_ELF, _FATBIN)):
         return bytes(host.read(address, _binary_size(bytes(host.read(address, 64)))))
     return text
-
-
-def _read_text(host: Host, address: int) -> bytes:
-    text = bytearray()
-    while b"\0" not in (page := host.read(address + len(text), PAGESIZE - (address + len(text)) % PAGESIZE)):
-        text += page
-        require(len(text) < LARGEST_IMAGE, INVALID_IMAGE)
-    return bytes(text + page.partition(b"\0")[0])
 
 
 def _binary_size(header: bytes) -> int:
@@ -72,8 +64,8 @@ def ptx_of(image: bytes, capability: tuple[int, int]) -> bytes:
         ptx = _from_fatbin(image, capability)
     if not ptx:
         raise Unmodelled(
-            "The simulator runs PTX, and this image has only machine code or compressed PTX. "
-            "Load the PTX itself, build the cubin with -lineinfo, or compile it with NVRTC in this process."
+            "The simulator runs PTX, and this image has only machine code. Build it with PTX too, as "
+            "`nvcc -arch=sm_90` does, or with -lineinfo, or compile it with NVRTC in this process."
         )
     return ptx
 
@@ -113,7 +105,8 @@ def _from_fatbin(image: bytes, capability: tuple[int, int]) -> bytes:
         if (divmod(architecture, 10) <= capability if is_ptx else _runs_on(architecture, capability))
     )
     require(usable, NO_BINARY_FOR_GPU)
-    return _sources.get(image) or next((ptx for _, ptx in reversed(usable) if ptx), b"")
+    plain = _sources.get(image) or next((ptx for _, ptx in reversed(usable) if ptx), b"")
+    return plain or ptx_in(image, capability)
 
 
 def _entries(image: bytes) -> Iterator[tuple[bool, int, bool, bytes]]:

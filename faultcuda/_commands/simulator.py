@@ -1,0 +1,50 @@
+"""The simulator for a command's native code: a server, which each of its processes connects to."""
+
+import os
+import select
+import socket
+from functools import cache, partial
+from pathlib import Path
+
+from .._device import start_simulator
+from .._errors import UsageError
+from .._isolation import Child
+from .._options import Options
+
+_NOTES = "unmodelled"
+_FATAL = "!"
+
+
+def environment(folder: Path, options: Options) -> dict[str, str]:
+    """For one run, whose notes are to go in `folder`."""
+    return {"FAULTCUDA_SIMULATOR": _start(options), "FAULTCUDA_UNMODELLED": str(folder / _NOTES)}
+
+
+def read_unmodelled(folder: Path) -> list[str]:
+    path = folder / _NOTES
+    notes = list(dict.fromkeys(path.read_text(errors="replace").splitlines())) if path.exists() else []
+    for note in notes:
+        if note.startswith(_FATAL):
+            raise UsageError(note.removeprefix(_FATAL))
+    return notes
+
+
+@cache
+def _start(options: Options) -> str:
+    """The name of its socket. It lives as long as this process."""
+    if options.sim_memory or options.sim_capability or options.sim_devices:
+        start_simulator(options)  # Here, a bad value is a usage error.
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("")
+        listener.listen(socket.SOMAXCONN)
+        Child.fork(partial(_serve, listener, options))
+        return bytes(listener.getsockname()[1:]).decode()
+
+
+def _serve(listener: socket.socket, options: Options) -> None:
+    """Many commands never connect, so nothing is imported until one does."""
+    select.select([listener], [], [])
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    from .._sim.c.server import serve
+
+    serve(listener, partial(start_simulator, options))

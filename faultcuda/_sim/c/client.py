@@ -1,0 +1,90 @@
+"""One process's requests, and their answers."""
+
+import re
+from os import fsdecode
+from typing import Any, NamedTuple
+
+from faultcuda._errors import Unmodelled
+from faultcuda._sim.c.functions import c_function
+from faultcuda._sim.c.programs import Binary, register
+from faultcuda._sim.c.wire import NOT_STARTED, REGISTRATION, Request
+from faultcuda._sim.model.lock import LOCK
+from faultcuda._sim.model.machine import Machine
+from faultcuda._sim.status import NOT_SUPPORTED
+from faultcuda._sim.table import PER_THREAD_STREAM, Call, perform
+
+_NO_DEVICE = 100
+# Their kernels and libraries need a GPU. They are told that there is none, and so do as they do without faultcuda.
+_FRAMEWORK = re.compile(r"/(torch|cupy|cupy_backends|jaxlib|jax_plugins|tensorflow)/|/lib(torch|c10)[^/]*$")
+_NVIDIA = re.compile(r"lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nccl|npp|nvjpeg|nvshmem)")
+_STATIC = (
+    "has a statically linked CUDA runtime, which cannot run on the simulator. "
+    "Link it with `nvcc -cudart shared`, or in CMake set the property CUDA_RUNTIME_LIBRARY to Shared."
+)
+
+
+class Answer(NamedTuple):
+    result: int
+    note: str = ""
+    """What is not modelled."""
+    is_fatal: bool = False
+    """Whether the program cannot run at all."""
+
+
+class Client:
+    def __init__(self, program: str) -> None:
+        self.program = program
+        self.binaries: dict[int, Binary] = {}
+        self._registered = 0
+
+    def answer(self, request: Request) -> Answer:
+        symbol, per_thread, _ = request.symbol.decode().partition("_pt")
+        machine = Machine.current
+        if request.caller and (refusal := self._refuse(symbol, fsdecode(machine.host.read_text(request.caller)))):
+            return refusal
+        if request.registered > self._registered:
+            self._register(machine, request)
+        try:
+            function = c_function(symbol)
+            if request.refusal and (function.function.needs or symbol == "cuInit"):
+                return Answer(self._fail(function.function.runtime, request.refusal))
+
+            def implementation(call: Call) -> Any:
+                call.thread.null_stream = PER_THREAD_STREAM if per_thread else 0
+                try:
+                    return function(call, request.args)
+                finally:
+                    call.thread.null_stream = 0
+
+            status, result = perform(function.function._replace(implementation=implementation), ())
+        except Unmodelled as error:
+            return Answer(self._fail(symbol.startswith("cuda"), NOT_SUPPORTED), str(error))
+        return Answer(status or (result if isinstance(result, int) else 0))
+
+    def _register(self, machine: Machine, request: Request) -> None:
+        with LOCK:
+            done, size = self._registered, REGISTRATION.size
+            if request.registered > done:
+                data = machine.host.read(request.registrations + done * size, (request.registered - done) * size)
+                for registration in REGISTRATION.iter_unpack(data):
+                    register(machine, self.binaries, *registration)
+                self._registered = request.registered
+
+    def _fail(self, runtime: bool, status: int) -> int:
+        if runtime and status != NOT_STARTED:
+            with LOCK:
+                Machine.current.host.thread().last_error = status
+        return status
+
+    def _refuse(self, symbol: str, caller: str) -> Answer | None:
+        """NVIDIA's own runtime, wherever it is linked, asks for the driver's private tables."""
+        name = caller.rpartition("/")[2]
+        if _FRAMEWORK.search(caller):
+            return Answer(self._fail(symbol.startswith("cuda"), _NO_DEVICE))
+        if symbol != "cuGetExportTable":
+            return None
+        if _NVIDIA.match(name):
+            return Answer(NOT_SUPPORTED, f"The simulator does not model {name}. Run this on a GPU.")
+        if name.startswith("libcudart."):
+            return Answer(NOT_SUPPORTED, f"The simulator stands in for libcudart.so.13 only, and {caller} is in use.")
+        return Answer(NOT_SUPPORTED, f"{name or self.program} {_STATIC}", is_fatal=not name)

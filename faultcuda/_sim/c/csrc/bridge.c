@@ -1,0 +1,101 @@
+/* An entry point for each symbol, and what only the calling process can know: its threads, its forks and its exit. */
+#include "bridge.h"
+#include "symbols.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "stubs.h"
+
+static const char *names[LENGTH(symbols) + SPARE_STUBS];
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct registration *registrations;
+static uint64_t registered;
+static int driver_refusal, runtime_refusal = NOT_STARTED;
+static bool initialized;
+__thread uint64_t thread_number;
+
+static void lock_bridge(void) { pthread_mutex_lock(&mutex); }
+static void unlock_bridge(void) { pthread_mutex_unlock(&mutex); }
+
+void faultcuda_register(struct registration new) {
+    lock_bridge();
+    if (!(registered & (registered - 1))) { /* The old list stays, since the simulator may be reading it. */
+        struct registration *longer = malloc(2 * (registered + 1) * sizeof new);
+        registrations = registered ? memcpy(longer, registrations, registered * sizeof new) : longer;
+    }
+    registrations[registered++] = new;
+    unlock_bridge();
+}
+
+static void *stub_named(const char *symbol) {
+    lock_bridge();
+    size_t i = 0;
+    while (i < LENGTH(names) && names[i] && strcmp(names[i], symbol)) i++;
+    if (i < LENGTH(names)) names[i] = symbol;
+    unlock_bridge();
+    return i < LENGTH(names) ? stubs[i] : NULL;
+}
+
+/* The nearest binary on the stack that is none of ours, or "" for the program itself. */
+static const char *calling_binary(void) {
+    void *frames[24];
+    Dl_info unused;
+    struct link_map *binary;
+    for (int i = 0, depth = backtrace(frames, LENGTH(frames)); i < depth; i++) {
+        if (!dladdr1(frames[i], &unused, (void **)&binary, RTLD_DL_LINKMAP)) continue;
+        const char *name = basename(binary->l_name);
+        if (strcmp(name, DRIVER_LINK) && strcmp(name, "libcuda.so.1") && strcmp(name, "libcudart.so.13")) return binary->l_name;
+    }
+    return "";
+}
+
+static void unload(void) { STORE(driver_refusal, UNLOADING); }
+
+/* The runtime's first call initializes the driver, through the shim. It never tries again. */
+static void start_runtime(void) {
+    int (*init)(unsigned) = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuInit");
+    STORE(runtime_refusal, init(0));
+}
+
+uint64_t faultcuda_send(const char *symbol, const uint64_t args[16]) {
+    static uint64_t threads;
+    static pthread_once_t started = PTHREAD_ONCE_INIT;
+    struct request request = {.thread = thread_number = thread_number ?: ADD(threads, 1)};
+    bool runtime = strncmp(symbol, "cu", 2) || !strncmp(symbol, "cuda", 4), initializes = !strcmp(symbol, "cuInit");
+    strncpy(request.symbol, symbol, sizeof request.symbol - 1);
+    memcpy(request.args, args, sizeof request.args);
+    request.refusal = LOAD(driver_refusal) ?: runtime ? LOAD(runtime_refusal) : 0;
+    if (strstr(" cuInit cuGetExportTable cudaGetDeviceCount ", symbol)) request.caller = calling_binary();
+    lock_bridge();
+    request.registrations = registrations, request.registered = registered;
+    unlock_bridge();
+
+    uint64_t result = is_embedded() ? ask_python(&request) : ask_server(&request);
+    if (result == (uint64_t)NOT_STARTED) return pthread_once(&started, start_runtime), faultcuda_send(symbol, args);
+    /* What was constructed before this is destroyed after the driver has gone. */
+    if (initializes && !result && !__atomic_exchange_n(&initialized, true, __ATOMIC_ACQ_REL)) atexit(unload);
+    const char **found = (const char **)args[1];
+    if (!result && !strncmp(symbol, "cuGetProcAddress", 16) && *found) *found = stub_named(*found);
+    return result;
+}
+
+__attribute__((used)) uint64_t enter(PARAMETERS, double stub) {
+    (void)f0, (void)f1;
+    const uint64_t args[] = {a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15};
+    return faultcuda_send(names[stub_number(stub)], args);
+}
+
+/* CUDA does not survive a fork. A simulator in this process does, and sweeps rely on it. */
+static void after_fork(void) {
+    if (initialized && !is_embedded()) driver_refusal = NOT_INITIALIZED;
+    unlock_bridge();
+}
+
+__attribute__((constructor)) static void start(void) {
+    memcpy(names, symbols, sizeof symbols);
+    pthread_atfork(lock_bridge, unlock_bridge, after_fork);
+}

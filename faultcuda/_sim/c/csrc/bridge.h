@@ -1,0 +1,37 @@
+/* The bridge stands behind both stand-ins, where a GPU has its driver, and carries each call to the simulator.
+ *
+ * wire.py has the same structs.
+ */
+#pragma once
+#include "shim.h"
+
+enum { NOT_INITIALIZED = 3, UNLOADING = 4, NOT_STARTED = -1 };
+
+/* What nvcc's code says at start-up. The simulator reads the list when it has grown. */
+struct registration {
+    enum { KERNEL, VARIABLE, MANAGED_VARIABLE } kind;
+    const void *binary, *address, *name;
+};
+
+struct request {
+    char symbol[64];
+    uint64_t args[16];
+    uint64_t thread;
+    int64_t refusal;    /* The status of any call that needs the driver, or 0. */
+    const char *caller; /* The binary that calls, where that matters. */
+    const struct registration *registrations;
+    uint64_t registered;
+};
+
+/* bridge.c */
+extern __thread uint64_t thread_number;
+PUBLIC uint64_t faultcuda_send(const char *symbol, const uint64_t args[16]);
+PUBLIC void faultcuda_register(struct registration);
+
+/* remote.c: the simulator in another process. */
+uint64_t ask_server(const struct request *);
+bool is_connected(void);
+
+/* embedded.c: the simulator in this process's Python. */
+bool is_embedded(void);
+uint64_t ask_python(const struct request *);

@@ -1,0 +1,34 @@
+"""Serving the native code of this process, on the simulator that cuda.bindings has too."""
+
+import sys
+from _thread import interrupt_main
+from collections.abc import Callable
+from ctypes import CDLL, CFUNCTYPE, c_int64, c_void_p, cast, py_object, pythonapi
+
+from faultcuda._sim.c.client import Client
+from faultcuda._sim.c.wire import Request
+
+_UNKNOWN = 999
+_PYTHON = ("PyGILState_Ensure", "PyGILState_Release", "PyErr_Fetch", "PyErr_Restore", "Py_AtExit")
+
+
+def embed(bridge: CDLL, note: Callable[[str], None]) -> None:
+    """`note` hears of what is not modelled. C can only be given a status."""
+    client = Client(sys.executable)
+
+    def answer(request: int) -> int:
+        try:
+            result, text, _ = client.answer(Request.from_address(request))
+        except KeyboardInterrupt:
+            interrupt_main()
+            return _UNKNOWN
+        except BaseException as error:  # such as a time limit's, which cannot pass through C
+            result, text = _UNKNOWN, f"A call to the simulator was cut short by {error!r}."
+        if text:
+            note(text)
+        return result
+
+    callback = CFUNCTYPE(c_int64, c_void_p)(answer)
+    pythonapi.Py_IncRef(py_object(callback))  # destructors call it until the interpreter's very end
+    functions = [cast(each, c_void_p) for each in (callback, *(pythonapi[name] for name in _PYTHON))]
+    bridge.faultcuda_embed((c_void_p * len(functions))(*functions))

@@ -1,0 +1,202 @@
+"""A C call as a call to the table: its words become arguments, and the outputs are stored where it points.
+
+The prototype gives the types. cuda-bindings' own function has just the inputs, and so tells them from the outputs.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from ctypes import Array, addressof, memmove, sizeof
+from functools import cache
+from platform import machine
+from struct import pack
+from typing import Any
+
+from faultcuda._catalog import bindings
+from faultcuda._errors import Unmodelled
+from faultcuda._sim.c.declarations import WORD, Declarator, c_type, is_struct, prototype, read
+from faultcuda._sim.c.programs import ONLY_IN_C
+from faultcuda._sim.c.revisions import declared_name
+from faultcuda._sim.host import Host
+from faultcuda._sim.python.signatures import Signature
+from faultcuda._sim.python.versions import modelled_function
+from faultcuda._sim.status import CudaError, require
+from faultcuda._sim.table import FUNCTIONS, Call, Function
+
+Words = dict[str, Any]
+"""By parameter: an integer, an address, or a struct that was passed by value."""
+
+_BINDINGS = bindings.functions()
+_IS_X86 = machine() == "x86_64"
+_LONGEST_LIST = 1 << 24
+_POINTER_WIDTHS = dict.fromkeys((1, 3, 4, 7, 11, 12, 14, 17, 18, 19, 20), 8)
+# A `void*` that holds an attribute, by the function's name after cuda or cu: its parameter, and the value's bytes.
+_UNTYPED: dict[str, tuple[str, Callable[[Words], int]]] = {
+    name: row
+    for names, row in {
+        "MemPoolGetAttribute MemPoolSetAttribute": ("value", lambda w: 8 if w["attr"] in (4, 5, 6, 7, 8, 13) else 4),
+        "DeviceGetGraphMemAttribute DeviceSetGraphMemAttribute": ("value", lambda w: 8),
+        "PointerGetAttribute PointerGetAttributes": ("data", lambda w: _POINTER_WIDTHS.get(w["attribute"], 4)),
+        "PointerSetAttribute": ("value", lambda w: 4),
+        "MemRangeGetAttribute MemRangeGetAttributes": ("data", lambda w: 4),
+        "GraphMemFreeNodeGetParams": ("dptr_out", lambda w: 8),
+    }.items()
+    for name in names.split()
+}
+# These clear their last output when they fail.
+_CLEAR_ON_FAILURE = ("cudaMalloc", "StreamEndCapture", "cuGetError")
+
+
+class CFunction:
+    def __init__(self, name: str, function: Function, parameters: list[Declarator], roles: list[str]) -> None:
+        """A role is `out`, `list` for an array of inputs, or anything else for a plain input."""
+        self.name, self.function, self.parameters = name, function, parameters
+        self._places = list(_places(parameters))
+        self._untyped, self._width = _UNTYPED.get(name.removeprefix("cuda").removeprefix("cu"), ("", len))
+        self._lists = {each.name for each, role in zip(parameters, roles, strict=True) if role == "list"}
+        self.inputs = [each for each, role in zip(parameters, roles, strict=True) if role != "out"]
+        self.outputs = [each for each in parameters if each not in self.inputs or self._is_in_and_out(each)]
+
+    def __call__(self, call: Call, given: Sequence[int]) -> Any:
+        host, words = call.machine.host, self._words(given)
+        require(len(self.outputs) != 1 or words[self.outputs[0].name])
+        arguments = [self._argument(host, each, words) for each in self.inputs]
+        changeable = [
+            (words[each.name], value, bytes(value))
+            for each, value in zip(self.inputs, arguments, strict=True)
+            if each.stars and is_struct(type(value))
+        ]
+        try:
+            outputs = self.function.implementation(call, *arguments)
+        except CudaError as error:
+            if self.outputs and (isinstance(error.outputs, dict) or any(s in self.name for s in _CLEAR_ON_FAILURE)):
+                last = self.outputs[-1]
+                self._store(host, last, words, error.outputs or ({} if is_struct(c_type(last.base)) else 0))
+            raise
+        finally:
+            for address, value, before in changeable:
+                if bytes(value) != before:
+                    _write(host, address, bytes(value))
+        for each, value in zip(self.outputs, outputs if len(self.outputs) > 1 else [outputs], strict=False):
+            self._store(host, each, words, value)
+        return None if self.outputs else outputs
+
+    def _is_in_and_out(self, parameter: Declarator) -> bool:
+        is_number = parameter.stars == 1 and parameter.base not in ("void", "char")
+        return is_number and parameter.name not in self._lists and not is_struct(c_type(parameter.base))
+
+    def _words(self, given: Sequence[int]) -> Words:
+        raw = pack("16Q", *given)
+        words = {}
+        for parameter, (kind, index, by_address) in zip(self.parameters, self._places, strict=True):
+            value = read(kind, given[index], 1)[0] if by_address else kind.from_buffer_copy(raw, 8 * index)
+            words[parameter.name] = value if is_struct(kind) else value.value
+        return words
+
+    def _argument(self, host: Host, parameter: Declarator, words: Words) -> Any:
+        name, base, stars, _, _ = parameter
+        word = words[name]
+        if not stars:
+            return word
+        if name in self._lists:
+            count = self._count(parameter, words)
+            is_absent = not count or (not word and "EdgeData" in base)
+            return [] if is_absent else read(WORD if stars > 1 else c_type(base), word, count)
+        if name == self._untyped:
+            return int.from_bytes(host.read(word, self._width(words)), "little")
+        if base == "char":
+            return host.read_text(word) if word else b""
+        if base == "void":
+            return word
+        if is_struct(c_type(base)):
+            return read(c_type(base), word, 1)[0] if word else None
+        # With no array to fill, the caller is asking how long one should be.
+        return read(c_type(base), word, 1)[0] if words[self.outputs[0].name] else 0
+
+    def _count(self, array: Declarator, words: Words) -> int:
+        """The next count among the parameters, or else the last before it."""
+        at = self.parameters.index(array)
+        nearest = [*self.parameters[at:], *reversed(self.parameters[:at])]
+        count: int = words[next(each.name for each in nearest if each.name.startswith(("num", "count")))]
+        require(count <= _LONGEST_LIST)
+        return count
+
+    def _store(self, host: Host, parameter: Declarator, words: Words, value: Any) -> None:
+        name, base, stars, const, _ = parameter
+        address, items = words[name], value if isinstance(value, list) else [value]
+        if not address or not items:
+            return
+        if name == self._untyped:
+            self._store_untyped(host, parameter, words, items)
+        elif isinstance(value, bytes):
+            text = value.partition(b"\0")[0] + b"\0"
+            _write(host, address, pack("Q", host.keep(text)) if stars > 1 else text)
+        elif stars > 1 and const and isinstance(value, list):
+            _write(host, address, pack("Q", host.keep(_packed(c_type(base), items))))
+        else:
+            _write(host, address, _packed(WORD if stars > 1 else c_type(base), items))
+
+    def _store_untyped(self, host: Host, parameter: Declarator, words: Words, items: list[Any]) -> None:
+        if parameter.stars == 1:
+            width = self._width(words)
+            _write(host, words[parameter.name], b"".join(pack("q", item)[:width] for item in items))
+            return
+        (asked,) = (each for each in self.inputs if each.name == "attributes")
+        targets = read(WORD, words[parameter.name], len(items))
+        for target, attribute, item in zip(targets, self._argument(host, asked, words), items, strict=True):
+            self._store(host, parameter._replace(stars=1), {parameter.name: target, "attribute": attribute}, item)
+
+
+@cache
+def c_function(symbol: str) -> CFunction:
+    if symbol in ONLY_IN_C:
+        texts = ONLY_IN_C[symbol].split(", ")
+        parameters = [Declarator.parse(text.removeprefix("out ").removeprefix("list ")) for text in texts]
+        return CFunction(symbol, FUNCTIONS[symbol], parameters, [text.split()[0] for text in texts])
+    name = declared_name(symbol)
+    signature, declared = Signature(name, _BINDINGS.get(name).__doc__ or ""), prototype(name)
+    function = modelled_function(signature) if name in _BINDINGS else None
+    if function is None or declared is None:
+        raise Unmodelled(f"The simulator does not model {name}. Run this on a GPU.")
+    parameters = [Declarator.parse(text) for text in declared.split(", ") if text]
+    inputs = {each.name: each.documented.partition("[")[0] for each in signature.parameters}
+    return CFunction(name, function, parameters, [inputs.get(p.name, "out") if p.stars else "" for p in parameters])
+
+
+def _places(parameters: list[Declarator]) -> Iterator[tuple[Any, int, bool]]:
+    """Each one's type, its first word, and whether that is its address. The registers come first, then the stack."""
+    registers = 6 if _IS_X86 else 8
+    register, stack = 0, registers
+    for parameter in parameters:
+        kind = WORD if parameter.stars else c_type(parameter.base)
+        by_address = sizeof(kind) > 16 and not _IS_X86
+        size = 1 if by_address else -(-sizeof(kind) // 8)
+        if size <= 2 and register + size <= registers:
+            yield kind, register, by_address
+            register += size
+        else:
+            yield kind, stack, by_address
+            stack += size
+
+
+def _write(host: Host, address: int, data: bytes) -> None:
+    host.write(address, memoryview(bytearray(data)))
+
+
+def _packed(kind: Any, items: list[Any]) -> bytes:
+    return b"".join(bytes(_filled(kind(), item) if is_struct(kind) else kind(item)) for item in items)
+
+
+def _filled(struct: Any, fields: dict[str, Any]) -> Any:
+    """Fields that this struct lacks are left out: one dict may serve the structs of both APIs."""
+    for name, value in fields.items():
+        field = getattr(struct, name, None)
+        if field is None:
+            continue
+        if isinstance(value, dict):
+            _filled(field, value)
+        elif isinstance(value, bytes):
+            memmove(addressof(field), value, min(len(value), sizeof(field)))
+        elif isinstance(field, Array):
+            field[: len(value)] = value
+        else:
+            setattr(struct, name, value)
+    return struct

@@ -1,0 +1,121 @@
+"""A caller in another process."""
+
+import mmap
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+
+from numpy import copyto, frombuffer
+
+from faultcuda._sim.c.wire import HELLO, HOST_CALL
+from faultcuda._sim.host import Host, Thread
+from faultcuda._sim.model.lock import LOCK
+from faultcuda._sim.model.machine import Machine
+from faultcuda._sim.status import OUT_OF_MEMORY, CudaError, require
+
+
+class Remote(Host):
+    def __init__(self, control: socket.socket) -> None:
+        hello, (self._memory, arena, errors), _, _ = socket.recv_fds(control, HELLO.size, 3)
+        self.pid, self._start, size = HELLO.unpack(hello)
+        super().__init__()
+        os.dup2(errors, 2)
+        os.ftruncate(arena, size)
+        self._arena = mmap.mmap(arena, size)
+        self._next, self._end = self._start, self._start + size
+        self._control = control
+        self._serving = threading.local()
+        self._numbers = count(1 << 32)  # for the threads of host functions, above those that the caller gives
+        self._running: dict[int, threading.Event] = {}
+        self._registered: dict[int, tuple[bytearray, bytearray]] = {}
+        self._printed: list[bytes] = []
+
+    def serve(self, number: int) -> None:
+        """This thread goes on to answer that thread of the caller's."""
+        self._serving.thread = self._threads.get(number) or self._threads.setdefault(number, Thread())
+
+    def thread(self) -> Thread:
+        thread: Thread = vars(self._serving).get("thread") or vars(self._serving).setdefault("thread", Thread())
+        return thread
+
+    def read_into(self, target: memoryview, address: int) -> None:
+        self._transfer(os.preadv, target, address)
+
+    def write(self, address: int, source: memoryview) -> None:
+        self._transfer(os.pwritev, source, address)
+
+    def _transfer(self, move: Callable[[int, list[memoryview], int], int], local: memoryview, address: int) -> None:
+        while local:
+            try:
+                moved = move(self._memory, [local], address)
+            except (OSError, OverflowError):
+                moved = 0
+            require(moved)
+            local, address = local[moved:], address + moved
+
+    def allocate(self, size: int) -> int:
+        require(self._next + size + 2 * mmap.PAGESIZE <= self._end, OUT_OF_MEMORY)
+        return super().allocate(size)
+
+    def release(self, address: int, size: int) -> None:
+        self._arena.madvise(mmap.MADV_REMOVE, address - self._start, size + -size % mmap.PAGESIZE)
+
+    def view(self, address: int, size: int) -> memoryview:
+        return memoryview(self._arena)[address - self._start :][:size]
+
+    def share(self, address: int, size: int, writable: bool) -> memoryview:
+        """The caller's own pages cannot be mapped here, so this is a copy that `in_step` keeps true."""
+        self.read(address + size - 1, 1)
+        copy = self.read(address, size)
+        self._registered[address] = copy, copy.copy()
+        return memoryview(copy)
+
+    @contextmanager
+    def in_step(self) -> Iterator[None]:
+        self._exchange()
+        try:
+            yield
+        finally:
+            self._exchange()
+
+    def _exchange(self) -> None:
+        if self._registered:
+            with LOCK:
+                for address in self._registered.keys() - Machine.current.memory.blocks.keys():
+                    del self._registered[address]
+                for address, (copy, before) in self._registered.items():
+                    with suppress(CudaError):  # the caller has freed it without unregistering it
+                        self._merge(address, copy, before)
+
+    def _merge(self, address: int, copy: bytearray, before: bytearray) -> None:
+        """Give the caller the bytes that have changed here, and take the rest from it."""
+        theirs = self.read(address, len(copy))
+        if copy != before:
+            changed = frombuffer(copy, "u1") != frombuffer(before, "u1")
+            copyto(frombuffer(theirs, "u1"), frombuffer(copy, "u1"), where=changed)
+            start, end = int(changed.argmax()), len(copy) - int(changed[::-1].argmax())
+            self.write(address + start, memoryview(theirs)[start:end])
+        copy[:] = before[:] = theirs
+
+    def print(self, text: bytes) -> None:
+        self._printed.append(text)
+
+    def take_printed(self) -> bytes:
+        with LOCK:
+            printed, self._printed = self._printed, []
+        return b"".join(printed)
+
+    def call(self, function: int, *arguments: int) -> None:
+        number = next(self._numbers)
+        self._threads[number], self._running[number] = self.thread(), (done := threading.Event())
+        self._exchange()
+        self._control.sendall(HOST_CALL.pack(function, *(*arguments, 0, 0, 0)[:3], number))
+        done.wait()
+        self._exchange()
+
+    def returned(self, number: int) -> None:
+        del self._threads[number]
+        self._running.pop(number).set()

@@ -1,0 +1,37 @@
+"""Which form of a function a symbol stands for. cuda-bindings declares the form of its own time under the plain name."""
+
+from faultcuda._errors import Unmodelled
+from faultcuda._sim.c.declarations import prototype
+
+# The functions whose parameters have changed since CUDA 12.0: when, and the suffix that the new form has.
+_REVISED = {
+    name: (version, suffix)
+    for (version, suffix), names in {
+        (12020, "_v2"): "cuMemAdvise cuMemPrefetchAsync",
+        (12030, "_v2"): "cuGraphAddDependencies cuGraphRemoveDependencies cuGraphAddNode cuGraphGetEdges "
+        "cuGraphNodeGetDependencies cuGraphNodeGetDependentNodes cuStreamUpdateCaptureDependencies",
+        (12030, "_v3"): "cuStreamGetCaptureInfo",
+        (12050, "_v2"): "cuStreamGetCtx",
+        (12050, "_v4"): "cuCtxCreate",
+        (13000, "_v2"): "cuCtxGetDevice cuCtxSynchronize cuMemcpyBatchAsync",
+        (13020, "_v2"): "cuLaunchHostFunc",
+    }.items()
+    for name in names.split()
+}
+_BOTH_FORMS_DECLARED = ("cuStreamGetCtx", "cuCtxGetDevice", "cuCtxSynchronize", "cuLaunchHostFunc")
+_RENAMED = {"cuGraphInstantiateWithFlags": "cuGraphInstantiate"}
+
+
+def symbol_for(name: str, version: int) -> str | None:
+    """What cuGetProcAddress finds for a program that was written for that version of CUDA."""
+    since, suffix = _REVISED.get(name, (0, ""))
+    return name + (suffix if version >= since else "") if prototype(_RENAMED.get(name, name)) is not None else None
+
+
+def declared_name(symbol: str) -> str:
+    """`symbol` has no mark of a per-thread default stream."""
+    name = _RENAMED.get(symbol) or symbol.partition("_")[0]
+    newest = name + _REVISED.get(name, (0, ""))[1]
+    if name in _REVISED and symbol != newest and prototype(newest) is None and name not in _BOTH_FORMS_DECLARED:
+        raise Unmodelled(f"The simulator does not model CUDA 12's form of {name}. Build the program with CUDA 13.")
+    return symbol if prototype(symbol) is not None else name

@@ -1,0 +1,120 @@
+"""Serving other processes. Each gets a fork of this one, which is warm: it has imported, parsed and decoded already."""
+
+import fcntl
+import os
+import pickle
+import signal
+import socket
+import struct
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from ctypes import sizeof
+from io import BytesIO
+from traceback import format_exception_only, print_exc
+
+from faultcuda._catalog import describe
+from faultcuda._errors import Unmodelled
+from faultcuda._isolation import die_with_parent
+from faultcuda._sim import ptx
+from faultcuda._sim.c.client import Answer, Client
+from faultcuda._sim.c.functions import c_function
+from faultcuda._sim.c.remote import Remote
+from faultcuda._sim.c.wire import REPLY, Request
+from faultcuda._sim.host import Host
+from faultcuda._sim.model.code import compile_for
+from faultcuda._sim.model.machine import Machine
+from faultcuda._sim.status import CudaError
+
+_UNKNOWN = 999
+
+
+def serve(listener: socket.socket, start: Callable[[Host], None]) -> None:
+    """`start` makes a simulator for a host."""
+    lessons = os.memfd_create("faultcuda")  # each fork adds what it had to prepare
+    fcntl.fcntl(lessons, fcntl.F_SETFL, os.O_APPEND)
+    learnt = 0
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    start(Host())
+    c_function("cudaMalloc")
+    while True:
+        with listener.accept()[0] as control:
+            _, user, _ = struct.unpack("iII", control.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+            if user != os.geteuid():
+                continue
+            learnt += _warm_up(os.pread(lessons, os.fstat(lessons).st_size - learnt, learnt))
+            if os.fork() == 0:
+                try:
+                    listener.close()
+                    die_with_parent()
+                    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                    _Session(control, start).run(lessons)
+                finally:
+                    os._exit(0)
+
+
+def _warm_up(lessons: bytes) -> int:
+    """Returns how many bytes it took. The last lesson may be half written."""
+    stream, taken = BytesIO(lessons), 0
+    while True:
+        try:
+            (symbols, code), taken = pickle.load(stream), stream.tell()
+        except (EOFError, pickle.UnpicklingError):
+            return taken
+        with suppress(Unmodelled, CudaError, ptx.InvalidPtx):
+            for image, kernels in code:
+                module = compile_for(image, Machine.current.devices[0].capability)
+                for name in kernels:
+                    ptx.prepare(module.kernels[name])
+        for symbol in symbols:
+            with suppress(Unmodelled):
+                c_function(symbol)
+
+
+class _Session:
+    def __init__(self, control: socket.socket, start: Callable[[Host], None]) -> None:
+        self._control = control
+        self._host = Remote(control)
+        start(self._host)
+        self._client = Client(os.readlink(f"/proc/{self._host.pid}/exe"))
+        self._symbols: set[str] = set()
+        self._cached = _cached()
+
+    def run(self, lessons: int) -> None:
+        """Until the caller ends."""
+        with suppress(ConnectionError):
+            while lines := socket.recv_fds(self._control, 1, 1)[1]:
+                threading.Thread(target=self._serve, args=[socket.socket(fileno=lines[0])], daemon=True).start()
+        os.close(2)
+        if _cached() != self._cached:
+            code = [(each.image, [*each.kernels]) for each in self._client.binaries.values() if each.modules]
+            os.write(lessons, pickle.dumps((self._symbols, code)))
+
+    def _serve(self, line: socket.socket) -> None:
+        request = Request()
+        with suppress(ConnectionError):
+            while line.recv_into(request, 0, socket.MSG_WAITALL) == sizeof(request):
+                result, note, is_fatal = self._answer(request)
+                printed, noted = self._host.take_printed(), os.fsencode("!" * is_fatal + note)
+                line.sendall(REPLY.pack(result, len(printed), len(noted), is_fatal) + printed + noted)
+
+    def _answer(self, request: Request) -> Answer:
+        host, symbol = self._host, request.symbol.decode().partition("_pt")[0]
+        if symbol == "returned":
+            host.returned(request.thread)
+            return Answer(0)
+        self._symbols.add(symbol)
+        host.serve(request.thread)
+        with suppress(OSError):
+            os.chdir(f"/proc/{host.pid}/cwd")
+        has_work = Machine.current.scheduler.busy or describe(symbol.partition("_")[0]).family in ("copy", "launch")
+        try:
+            with host.in_step() if has_work else nullcontext():
+                return self._client.answer(request)
+        except Exception as error:
+            print_exc()
+            return Answer(_UNKNOWN, f"The simulator failed in {symbol}: {format_exception_only(error)[-1].strip()}")
+
+
+def _cached() -> tuple[int, int]:
+    return compile_for.cache_info().misses, c_function.cache_info().currsize

@@ -1,0 +1,24 @@
+"""The structs of csrc/bridge.h and csrc/remote.c."""
+
+from ctypes import Structure, c_char, c_int64, c_uint64
+from struct import Struct
+
+NOT_STARTED = -1
+"""As a refusal, the runtime has yet to initialize the driver. As a result, it must do so and ask again."""
+
+REGISTRATION = Struct("I3Q")  # its kind, the binary, the host's address, the name
+HELLO = Struct("3Q")  # the process, the arena's address and its size
+REPLY = Struct("q3Q")  # the result, the bytes printed, the bytes of a note, whether the note is fatal
+HOST_CALL = Struct("5Q")  # the function, three arguments, the thread
+
+
+class Request(Structure):
+    _fields_ = (
+        ("symbol", c_char * 64),
+        ("args", c_uint64 * 16),
+        ("thread", c_uint64),
+        ("refusal", c_int64),
+        ("caller", c_uint64),
+        ("registrations", c_uint64),
+        ("registered", c_uint64),
+    )
