@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: test gate lint demo bench
+.PHONY: test gate lint docs demo bench
 
 test: $(VENV)/installed
 	pytest -n auto $(ARGS)
@@ -16,6 +16,9 @@ lint: $(VENV)/installed
 	ruff check .
 	ruff format --check .
 	mypy
+
+docs: $(VENV)/installed
+	for script in docs/*.py; do python $$script > $${script%.py}.md || exit; done
 
 demo: $(VENV)/installed
 	python examples/demo.py

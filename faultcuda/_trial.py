@@ -80,4 +80,7 @@ class Trial:
     @property
     def recoverable(self) -> bool:
         """Whether CUDA still worked afterwards: no error was sticky, and none was `unloading`."""
-        return all(error.recoverable for error in self.errors)
+        # NVIDIA's runtime also remembers for good that the driver would not initialize.
+        inits = (each.call for each in self.run.fired if each.call.family == "init")
+        runtime_gave_up = any(frame.vendor for call in inits for frame in call.stack[:1])
+        return not runtime_gave_up and all(error.recoverable for error in self.errors)

@@ -12,6 +12,7 @@ import pluggy
 import pytest
 
 from .._hooks import empty_pools
+from .._options import Options
 from .._records import Run
 from .._rules import Fault
 from .._shim import Shim, Watch
@@ -53,12 +54,13 @@ class Observation:
 class Observer:
     """Its wrappers are the innermost, so that other plugins' doings are neither failed nor blamed."""
 
-    def __init__(self, config: pytest.Config, shim: Shim, hooks: pluggy.PluginManager) -> None:
+    def __init__(self, config: pytest.Config, shim: Shim, hooks: pluggy.PluginManager, options: Options) -> None:
         self.shim = shim
         self.current: Observation | None = None
         self.wider_fixtures: list[Callable[[], None]] = []
         """How to tear down each wider-scoped fixture that has been set up."""
         self._hooks = hooks
+        self._names_caches = bool(options.caches)
         shim.bounds.runner = vars(pluggy._callers)["_multicall"].__code__
         config.pluginmanager.register(self)
 
@@ -71,7 +73,8 @@ class Observer:
         caches: tuple[str, ...] = (),
     ) -> Iterator[Observation]:
         """A sweep's faults are armed from the set-up on, and a marker's from the body."""
-        watch = Watch(self.shim, partial(empty_pools, self._hooks), journal, whole_stacks=trial_faults is not None)
+        whole_stacks = trial_faults is not None or self._names_caches
+        watch = Watch(self.shim, partial(empty_pools, self._hooks), journal, whole_stacks)
         self.current = observation = Observation(watch, wishes, caches)
         try:
             if wishes.specs:
@@ -88,6 +91,14 @@ class Observer:
     def inspector(self) -> Inspector:
         assert self.current
         return Inspector(self.current.watch)
+
+    def pytest_plugin_registered(self, plugin: object) -> None:
+        """A conftest.py can hold faultcuda's hooks as well as pytest's."""
+        hooks = self._hooks
+        if not hooks.is_registered(plugin) and any(
+            hooks.parse_hookimpl_opts(plugin, name) for name in vars(hooks.hook) if hasattr(plugin, name)
+        ):
+            hooks.register(plugin, f"pytest-{id(plugin)}")
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: pytest.FixtureRequest) -> Generator[None, Any, Any]:

@@ -33,19 +33,11 @@ class Session:
         self.config = config
         is_replay = options.sweep and options.inject
         self.setup = prepare(replace(options, fail_under=None) if is_replay else options, config.rootpath)
-        self.observer = Observer(config, activate(options, self.setup.device), self.setup.hooks)
+        self.observer = Observer(config, activate(options, self.setup.device), self.setup.hooks, options)
         self.verdicts = Verdicts(config, self.setup)
         self._sweeping = Sweeps(config, self.setup, self.observer)
         self._unforeseen: Observation | None = None
         config.pluginmanager.register(TimeLimit())
-
-    def pytest_plugin_registered(self, plugin: object) -> None:
-        """A conftest.py can hold faultcuda's hooks as well as pytest's."""
-        hooks = self.setup.hooks
-        if not hooks.is_registered(plugin) and any(
-            hooks.parse_hookimpl_opts(plugin, name) for name in vars(hooks.hook) if hasattr(plugin, name)
-        ):
-            hooks.register(plugin, f"pytest-{id(plugin)}")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self) -> Generator[None, Any, Any]:

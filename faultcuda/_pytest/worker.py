@@ -64,7 +64,8 @@ class Worker:
         self._to_forget: list[object] = []
         atexit.register(_forget, self._to_forget)
         self.config = config
-        self.observer = Observer(config, activate(options, self._job["device"], self._workspace.folder), load_plugins())
+        shim = activate(options, self._job["device"], self._workspace.folder)
+        self.observer = Observer(config, shim, load_plugins(), options)
         self._threads_at_start = other_threads()
         for name in "requests", "replies":
             os.set_inheritable(self._job[name], False)

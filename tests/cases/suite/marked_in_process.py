@@ -19,7 +19,10 @@ def keep_a_buffer():
 
 
 def fill_the_cache():
-    KEPT.append(Buffer(64))
+    def descend(depth):
+        return descend(depth - 1) if depth else keep_a_buffer()
+
+    descend(5)
 
 
 def fails(function, *arguments):
