@@ -20,7 +20,9 @@ _VENDORS = {"cuda", "cupy", "cupyx", "cupy_backends", "jax", "jaxlib", "numba", 
 
 @cache
 def _package(path: str) -> str:
-    """The installed package that a file belongs to, if any."""
+    """The installed package that a file belongs to, if any. Cython's tracebacks name files from their package on."""
+    if path.endswith((".pyx", ".pxi", ".pxd")) and not os.path.isabs(path):
+        return path.partition("/")[0]
     return path.rpartition("-packages" + os.sep)[2].partition(os.sep)[0] if "-packages" + os.sep in path else ""
 
 
@@ -37,7 +39,7 @@ def is_harness(path: str) -> bool:
 @cache
 def _is_vendor(path: str) -> bool:
     """The owners are the user's code only in faultcuda's own checkout."""
-    return _package(path) in _VENDORS or (path.startswith(_OWNERS) and not _IN_CHECKOUT)
+    return _package(path).removesuffix(".libs") in _VENDORS or (path.startswith(_OWNERS) and not _IN_CHECKOUT)
 
 
 def make_stack(frames: Iterable[tuple[str, int, str, str]]) -> Stack:

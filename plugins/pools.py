@@ -1,4 +1,4 @@
-"""PyTorch's and CuPy's caching allocators. A warm pool makes no CUDA call, and hides what leaks inside it."""
+"""The allocators of PyTorch, CuPy and Numba. A warm pool makes no CUDA call, and hides what leaks inside it."""
 
 import ctypes
 import os
@@ -17,6 +17,8 @@ def faultcuda_empty_pools() -> dict[str, int]:
         in_use["PyTorch"] = _empty_torch(torch)
     if hasattr(cupy := sys.modules.get("cupy"), "get_default_memory_pool") and _has_context():
         in_use["CuPy"] = _empty_cupy(cupy)
+    if hasattr(numba := sys.modules.get("numba.cuda.cudadrv.driver"), "driver"):
+        _empty_numba(numba)
     return in_use
 
 
@@ -39,6 +41,15 @@ def _empty_cupy(cupy: Any) -> int:
             pool.free_all_blocks()
             cupy.get_default_pinned_memory_pool().free_all_blocks()
     return int(pool.used_bytes())
+
+
+def _empty_numba(numba: Any) -> None:
+    """It has no pool, but its releases wait in queues."""
+    contexts = (device.primary_context for device in list(numba.driver.devices.values()))
+    for holder in (each for context in contexts if context is not None for each in (context, context.memory_manager)):
+        if queue := getattr(holder, "deallocations", None):
+            with suppress(Exception):  # The device is broken, and Numba's errors share no other base.
+                queue.clear()
 
 
 def _has_context() -> bool:

@@ -1,12 +1,13 @@
 """What each CUDA function does and what each error means. Importing it needs only the standard library."""
 
-from .errors import UNLOADING, Error, find_error, status_error
+from .errors import SHORT_NAMES, UNLOADING, Error, find_error, status_error
 from .functions import FAMILIES, FUNCTIONS, KINDS, Effect, Function, Kind, describe, driver_calls
 
 __all__ = [
     "FAMILIES",
     "FUNCTIONS",
     "KINDS",
+    "SHORT_NAMES",
     "UNLOADING",
     "Effect",
     "Error",

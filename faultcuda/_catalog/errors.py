@@ -7,7 +7,7 @@ from functools import cache
 from .._errors import UsageError, nearest
 from . import bindings
 
-_SHORT_NAMES = {
+SHORT_NAMES = {
     "invalid_value": 1,
     "oom": 2,
     "not_initialized": 3,
@@ -90,17 +90,17 @@ def find_error(spelling: object) -> Error:
 @cache
 def status_error(status: int) -> Error:
     """The error that a call returned. A driver may know more of them than the bindings do."""
-    return _search(str(status), {**_SHORT_NAMES, **bindings.error_numbers()}) or Error(str(status), status)
+    return _search(str(status), {**SHORT_NAMES, **bindings.error_numbers()}) or Error(str(status), status)
 
 
 @cache
 def _find(text: str) -> Error:
     # The short names come first because they need no import of CUDA.
-    error = _search(text, _SHORT_NAMES) or _search(text, {**_SHORT_NAMES, **bindings.error_numbers()})
+    error = _search(text, SHORT_NAMES) or _search(text, {**SHORT_NAMES, **bindings.error_numbers()})
     if error is None:
         if _squeeze(text) in ("0", "success", "cudasuccess"):
             raise UsageError(f"{text!r} means success, so it cannot be injected. Name an error, such as 'oom'.")
-        names = bindings.error_numbers() if text.lower().startswith("cuda") else _SHORT_NAMES
+        names = bindings.error_numbers() if text.lower().startswith("cuda") else SHORT_NAMES
         raise UsageError(f"{text!r} is not a CUDA error. {nearest(text, names)}")
     return error
 

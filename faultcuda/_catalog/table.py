@@ -103,7 +103,8 @@ ROWS: dict[str | None, list[Row]] = {
     "launch": [
         ("cuLaunchKernel cuLaunchCooperativeKernel", "kernel _ _ _ _ _ _ _ stream"),
         ("cuLaunchKernelEx cudaLaunchKernelExC", "_ kernel"),
-        ("cudaLaunchKernel cudaLaunchCooperativeKernel cuLaunch cuLaunchGrid cuLaunchGridAsync", "kernel"),
+        ("cudaLaunchKernel cudaLaunchCooperativeKernel", "kernel _ _ _ _ _ _ stream"),  # A dim3 is two words.
+        ("cuLaunch cuLaunchGrid cuLaunchGridAsync", "kernel"),
         ("cuLaunchCooperativeKernelMultiDevice", ""),
         ("cudaGraphLaunch cuGraphLaunch", "_ stream"),
         ("cudaLaunchHostFunc cudaLaunchHostFunc_v2 cuLaunchHostFunc cuLaunchHostFunc_v2", "stream"),
@@ -159,15 +160,13 @@ ROWS: dict[str | None, list[Row]] = {
         ("cudaMemGetInfo cuMemGetInfo", "out out", "reports_memory"),
         ("cuCtxSetCurrent cuCtxPushCurrent cuCtxPopCurrent", "", "switches_context"),
         ("cudaDeviceReset cuDevicePrimaryCtxReset", "", "clears_context"),
-        (
-            "cudaGetDevice cuCtxGetCurrent cuCtxGetDevice cuDeviceGet cuDeviceGetAttribute cuDevicePrimaryCtxGetState",
-            "",
-        ),
-        (
-            "cudaGetDeviceProperties cudaDeviceGetAttribute cudaPointerGetAttributes cuDeviceGetName cuDeviceTotalMem",
-            "",
-        ),
-        ("cuDeviceGetDefaultMemPool", ""),
+        # The runtime and the frameworks ask these all the time. With a row, the native shim knows to leave them alone.
+        ("cudaGetDevice cuCtxGetCurrent cuCtxGetDevice cuDeviceGet cuDeviceGetAttribute cuDeviceTotalMem", ""),
+        ("cudaGetDeviceProperties cudaDeviceGetAttribute cudaPointerGetAttributes", ""),
+        ("cuDeviceGetName cuDevicePrimaryCtxGetState", ""),
+        ("cuDeviceGetDefaultMemPool cuDeviceGetUuid cuModuleGetLoadingMode cuLibraryGetKernel cuKernelGetName", ""),
+        ("cuPointerGetAttribute cuPointerGetAttributes cuCtxGetId cuCtxGetApiVersion cuCtxGetFlags", ""),
+        ("cuThreadExchangeStreamCaptureMode cuGraphGetNodes cuGraphExecUpdate", ""),
     ],
 }
 
@@ -176,7 +175,7 @@ SURVIVES_STICKY = (
     r"Init|SetDevice$|GetDevice|DeviceGet(?!Limit|CacheConfig|StreamPriorityRange)|DeviceTotalMem|DeviceReset"
     r"|DevicePrimaryCtx|Ctx(Create|Destroy|(Get|Set|Push|Pop)Current|Get(Device|Flags|ApiVersion|Id))"
     r"|Graph(?!ics|Instantiate|Upload|Launch)|UserObject|Library(Load|Unload|GetKernel)|KernelGetName|PointerGet"
-    r"|MemPool|Mem(AddressReserve|AddressFree|Create|Release|GetAllocation)|ThreadExchangeStreamCaptureMode"
+    r"|MemPool|Mem(AddressReserve|AddressFree|Create|Release|GetAllocation)|ThreadExchangeStreamCaptureMode|ModuleGetLoading"
 )
 
 # The driver calls behind a runtime function, where they are not just its name with `cu` for `cuda`.

@@ -55,7 +55,7 @@ class _Thread(threading.local):
 class Native:
     def __init__(self, shim: ctypes.CDLL) -> None:
         shim.faultcuda_count.argtypes = shim.faultcuda_charge.argtypes = [_WORD, _WORD]
-        shim.faultcuda_holds.argtypes = [_WORD, _WORD, _WORD]
+        shim.faultcuda_holds.argtypes = shim.faultcuda_follow.argtypes = [_WORD, _WORD, _WORD]
         shim.faultcuda_name_thread.argtypes = [_WORD, ctypes.c_char_p]
         for name in "count", "charge", "quiet", "trace":
             getattr(shim, f"faultcuda_{name}").restype = ctypes.c_int64
@@ -123,6 +123,14 @@ class Native:
         With `uncounted`, only if it was acquired quietly and native code has not tried to release it.
         """
         return bool(self._shim.faultcuda_holds(_KIND_NUMBERS[resource], handle, uncounted))
+
+    def follow(self, resource: str, handle: int, acquired: bool) -> bool:
+        """Enter an acquisition or a release that did not pass through C. Returns whether the resource was alive."""
+        return bool(self._shim.faultcuda_follow(_KIND_NUMBERS[resource], handle, acquired))
+
+    def forget_context(self, context: int) -> None:
+        """Drop what a context held, or with 0 what any did."""
+        self._shim.faultcuda_forget_context(_WORD(context))
 
     def survivors(self) -> list[Call]:
         """What native code has acquired since `begin`, and not released."""

@@ -70,6 +70,12 @@ def describe_stack(frames: Sequence[RawFrame]) -> Stack:
     return tuple(_hide_kernel(frame, inner) for inner, frame in zip([None, *stack], stack, strict=False))
 
 
+def shortened(stack: Stack) -> Stack:
+    """Of the dozens of frames inside a framework's binaries, only the innermost two and those where it was entered."""
+    is_inside = [frame.vendor and not frame.path.endswith(".py") for frame in stack] + [False]
+    return tuple(frame for i, frame in enumerate(stack) if i < 2 or not (is_inside[i] and is_inside[i + 1]))
+
+
 def is_pooled(frames: Iterable[RawFrame]) -> bool:
     """Whether the call is a framework's own business: a pool's block, a cached event, a handle or a workspace."""
     binaries = [frame.path for frame in _kept(frames) if not frame.function and "/libcudart." not in frame.path]
@@ -86,6 +92,7 @@ def _is_left_out(path: str, is_python: bool) -> bool:
     return is_harness(path) or path == "<shim>" or not (is_python or (path and not _SYSTEM.match(basename(path))))
 
 
+@cache
 def _native_frame(binary: str, line: Line) -> Frame:
     vendor = _is_vendor_binary(binary) or _is_vendor_source(line.path) or bool(_VENDOR_FUNCTION.match(line.function))
     return Frame(line.path or binary, line.number, line.function, basename(binary), vendor)

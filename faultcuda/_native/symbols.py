@@ -91,10 +91,30 @@ def _read_lines(path: str, addresses: set[int]) -> dict[int, list[Line]]:
         env={**os.environ, "LD_PRELOAD": ""},
     )
     parts = re.split(rb"^(0x[0-9a-f]+)\n", answer.stdout, flags=re.MULTILINE)
+    sources = _first_sources(path) if b".cudafe1." in answer.stdout else {}
     return {
         int(address, 16): [
-            Line(demangle(function.partition(b".")[0]), os.path.normpath(os.fsdecode(file)), int(number))
+            Line(demangle(function.partition(b".")[0]), _tidy(sources.get(file, file)), int(number))
             for function, file, number in re.findall(rb"^(.*)\n(.*):([1-9]\d*)(?: \(.*\))?$", text, re.MULTILINE)
         ]
         for address, text in zip(parts[1::2], parts[2::2], strict=True)
     }
+
+
+def _tidy(path: bytes) -> str:
+    return os.path.normpath(os.fsdecode(path))
+
+
+@cache
+def _first_sources(path: str) -> dict[bytes, bytes]:
+    """addr2line, up to 2.42 at least, can name a unit's file 0 for its file 1. Under nvcc file 0 is a temporary."""
+    command, variables = ["readelf", "--debug-dump=rawline", path], {"LD_PRELOAD": "", "LC_ALL": "C"}
+    sources = {}
+    for unit in subprocess.run(command, capture_output=True, env=os.environ | variables).stdout.split(b"The Dir")[1:]:
+        tables = unit.partition(b"Line Number Statements")[0].partition(b"The File Name")
+        folders = re.findall(rb"^  \d+\t\(.*?\): (.*)", tables[0], re.MULTILINE)
+        entries = re.findall(rb"^  \d+\t(\d+)\t\(.*?\): (.*)", tables[2], re.MULTILINE)
+        files = [os.path.join(folders[0], folders[int(folder)], name) for folder, name in entries[:2]]
+        if len(files) == 2 and b".cudafe1." in files[0]:
+            sources[files[0]] = files[1]
+    return sources

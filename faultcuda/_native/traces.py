@@ -12,7 +12,7 @@ from .._errors import FaultcudaError
 from .._records import BadRelease, Call, Firing, Reached, Run, Stack
 from .._rules import parse_spec
 from .layout import struct
-from .stacks import RawFrame, describe_stack, is_pooled, preload_symbols, stack_id
+from .stacks import RawFrame, describe_stack, is_pooled, preload_symbols, shortened, stack_id
 from .symbols import demangle
 
 
@@ -28,9 +28,8 @@ def merge(parts: Iterable[Reached]) -> list[Reached]:
 
 class Trace:
     def __init__(self, address: int, owner: ctypes.Array[ctypes.c_char] | None = None) -> None:
-        self.head = struct("trace").from_address(address)
+        self.head = struct("trace").from_buffer(owner) if owner else struct("trace").from_address(address)
         self._shift = address - self.head.address
-        self._owner = owner
         self._frames: dict[int, RawFrame] = {}
         self._calls: dict[int, Call] = {}
 
@@ -134,7 +133,7 @@ class Trace:
             self._calls[pointer] = Call(
                 function.name,
                 None if site.frees_null else function.family,
-                describe_stack(frames),
+                shortened(describe_stack(frames)),
                 stack_id(function.name, frames),
                 kind.name if kind else "",
                 kernel=demangle(self._text(site.kernel)),

@@ -7,6 +7,8 @@ from math import prod
 from types import NoneType
 from typing import Any
 
+WRONG_ARGUMENTS = (TypeError, ValueError, IndexError, BufferError)
+"""What reading wrong arguments raises. The real function then says what is wrong with them."""
 # The bytes of one channel, by CUarray_format. The packed and compressed formats count as one.
 _CHANNEL_BYTES = {0x02: 2, 0x03: 4, 0x09: 2, 0x0A: 4, 0x10: 2, 0x20: 4}
 _ANY_CONTIGUOUS = 0x98
@@ -21,7 +23,7 @@ def address(value: Any) -> int:
 def _reader(kind: Any) -> Callable[[Any], int]:
     if issubclass(kind, ctypes.c_void_p | NoneType):
         return lambda pointer: getattr(pointer, "value", 0) or 0
-    if issubclass(kind, str | float):
+    if issubclass(kind, str):
         raise TypeError("not a handle")
     if kind.__name__ == "cudaPitchedPtr":
         return lambda pitched: int(pitched.ptr)
@@ -32,7 +34,10 @@ def _reader(kind: Any) -> Callable[[Any], int]:
 def _buffer_address(buffer: Any) -> int:
     """ctypes has no other way to the address of one that is read-only."""
     view = (ctypes.c_size_t * 10)()
-    ctypes.pythonapi.PyObject_GetBuffer(ctypes.py_object(buffer), view, _ANY_CONTIGUOUS)
+    try:
+        ctypes.pythonapi.PyObject_GetBuffer(ctypes.py_object(buffer), view, _ANY_CONTIGUOUS)
+    except TypeError:
+        return int(buffer)
     start = int(view[0])
     ctypes.pythonapi.PyBuffer_Release(view)
     return start
@@ -52,6 +57,6 @@ def _factor(value: Any) -> int:
         return int(value.width * (value.height or 1) * (value.depth or 1))
     if hasattr(value, "w"):
         return int(value.x + value.y + value.z + value.w) // 8
-    if isinstance(value, str) or value < 0:
+    if isinstance(value, str) or int(value) < 0:
         raise TypeError("not a size")
     return int(value)

@@ -19,9 +19,6 @@ class Device:
         self._bind = bind
         self._bound: dict[str, Real] = {}
 
-    def wrapped(self, wrap: Callable[[Real], Real]) -> "Device":
-        return Device(self.name, lambda name, _: wrap(self.function(name)), self.faults)
-
     def function(self, name: str) -> Real:
         """A function of cuda.bindings, as this device performs it."""
         if name not in self._bound:

@@ -8,9 +8,10 @@ from types import FrameType
 from .._catalog import Effect, Error, status_error
 from .._records import Call, Firing, Run
 from .._rules import ONWARD
+from .arguments import WRONG_ARGUMENTS
 from .armed import Armed, Tally
 from .effects import Args, Result
-from .hook import WRONG_ARGUMENTS, Acquirer, Hook, Releaser
+from .hook import Acquirer, Hook, Releaser
 from .sites import Site, discards_status
 
 MAX_FIRINGS = 1000

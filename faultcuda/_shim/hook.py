@@ -8,14 +8,12 @@ from typing import Any
 
 from .._catalog import KINDS, Effect, Error, Function, bindings, describe, find_error, status_error
 from .._records import BadRelease, Call, Firing, Run
-from .arguments import address, size_of
+from .arguments import WRONG_ARGUMENTS, address, size_of
 from .effects import EFFECTS, Args, Result
 from .ledger import Entry
 from .shim import Shim
 from .sites import Site, Sites
 
-WRONG_ARGUMENTS = (TypeError, ValueError, IndexError, BufferError)
-"""What reading wrong arguments raises. The real function then says what is wrong with them."""
 _NOT_READY = 600
 _BAD_HANDLE = (1, 16, 17, 400, 713)
 _MAX_BAD_RELEASES = 100
@@ -105,11 +103,14 @@ class Acquirer(Hook):
                 return result
         else:
             log.trace.append(site)
-        handle = self.handle(args, result)
-        if not (handle or self.handles) or (self.streams and self._is_anothers(args, handle)):
-            self.book.released.pop(handle, None)
+        try:
+            handle = self.handle(args, result)
+            if not (handle or self.handles) or (self.streams and self._is_anothers(args, handle)):
+                self.book.released.pop(handle, None)
+                return result
+            entry = site, handle, self.size(args) if self.sizes else 0, log.owner, shim.thread.context
+        except WRONG_ARGUMENTS:  # The binding took them, so the program must not be troubled.
             return result
-        entry = site, handle, self.size(args) if self.sizes else 0, log.owner, shim.thread.context
         self.book.acquire(entry)
         log.recent.append(entry)
         return result

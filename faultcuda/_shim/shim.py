@@ -13,6 +13,7 @@ from .._records import Firing
 from .._rules import Fault
 from .armed import Armed, LocalTally, Tally
 from .device import Device
+from .joining import joined
 from .ledger import Book, Ledger
 from .log import Log
 from .sites import Bounds, Site
@@ -35,9 +36,7 @@ class _Errors:
 class Shim:
     def __init__(self, device: Device, native: Native | None) -> None:
         self.native = native
-        self.passes_native = native is not None and device.name == "gpu"
-        """Whether this shim's calls go on through the native one."""
-        self.device = device.wrapped(native.quietly) if native and self.passes_native else device
+        self.device = joined(device, native) if native else device
         self.errors = native.errors if native else _Errors()
         self.ledger = Ledger()
         self.bounds = Bounds()

@@ -131,7 +131,7 @@ class Watch:
         if log.uncountable:
             return []
         own = [describe(entry) for _, entry in shim.ledger.entries() if entry[3] is log]
-        if shim.native and shim.passes_native:
+        if shim.native:
             own = [call for call in own if shim.native.holds(call.resource, call.handle, uncounted=True)]
         own += self._native.survivors() if self._native else []
         refused = {(book.kind.name, handle) for book, handle in shim.refused.copy()}

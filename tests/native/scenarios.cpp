@@ -53,6 +53,7 @@ struct Stream {
 };
 
 SCENARIO(nothing) {}
+SCENARIO(unchecked) { launch("k"), cuCtxSynchronize(); }
 
 SCENARIO(allocations) {
     for (size_t size : {100, 200, 300}) cuMemFree_v2(pool::grow(size));  // in the loop

@@ -78,9 +78,9 @@ def test_results_have_the_bindings_types(watch):
     assert (cu.cuStreamDestroy(results[0][1]), rt.cudaStreamDestroy(results[1][1]), watch.live()) == ((0,), (0,), [])
 
 
-@pytest.mark.parametrize("spell", [int, cu.CUdeviceptr, np.uint64, np.int64])
+@pytest.mark.parametrize("spell", [int, float, cu.CUdeviceptr, np.uint64, np.int64])
 def test_any_spelling_of_a_pointer_releases_it(watch, spell):
-    assert (cu.cuMemFree(spell(rt.cudaMalloc(np.int32(8))[1])), watch.live()) == ((0,), [])
+    assert (cu.cuMemFree(spell(int(cu.cuMemAlloc(np.int32(8))[1]))), watch.live()) == ((0,), [])
 
 
 @pytest.mark.parametrize("make", [np.ones, bytearray, bytes, lambda size: (ctypes.c_char * size)()])

@@ -37,8 +37,12 @@ void faultcuda_add_hook(struct hook *hook, const char *symbol, void *real) {
 uint64_t forward(const struct call *call) {
     const uint64_t *a = call->args;
     if (!call->hook->real) return NOT_FOUND;
-    return call->hook->real(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13],
-                            a[14], a[15], call->floats[0], call->floats[1]);
+    uint64_t result = call->hook->real(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12],
+                                       a[13], a[14], a[15], call->floats[0], call->floats[1]);
+    /* The runtime's own last error is now the later one. */
+    if (call->hook->runtime && (int)result && (int)result != NOT_READY && !(call->hook->function->effects & INFALLIBLE))
+        last_error = 0;
+    return result;
 }
 
 /* Reading the arguments. */
@@ -53,6 +57,16 @@ static uint64_t array_size(const struct call *call) {
     return size;
 }
 
+/* A cudaExtent that is passed by value. */
+static uint64_t extent_size(const struct call *call) {
+#if defined(__x86_64__)
+    const uint64_t *extent = &call->args[6];
+#else
+    const uint64_t *extent = (const uint64_t *)call->args[1];
+#endif
+    return extent[0] * (extent[1] ?: 1) * (extent[2] ?: 1);
+}
+
 static struct facts read_facts(const struct call *call) {
     const struct function *function = call->hook->function;
     const uint64_t *args = call->args;
@@ -61,6 +75,8 @@ static struct facts read_facts(const struct call *call) {
     if (function->kind == &kinds[KIND_PRIMARY_CONTEXT]) facts.handle = (unsigned)facts.handle;
     if (function->kind == &kinds[KIND_ARRAY] || function->kind == &kinds[KIND_MIPMAPPED_ARRAY])
         facts.size = function->sizes ? array_size(call) : 0;
+    else if (function->sizes == 1 << 1 && call->hook->runtime && !strcmp(function->name, "cudaMalloc3D"))
+        facts.size = extent_size(call);
     else
         for (unsigned left = function->sizes; left; left &= left - 1) facts.size *= args[__builtin_ctz(left)];
     if (function->kernel != NONE) facts.kernel = args[function->kernel];
@@ -201,6 +217,7 @@ static bool is_repeated(const struct call *call, const struct facts *facts, int 
         if (*status) note_bad_release(note_event(facts, *status), resource->released_by);
         else resource->released_by = facts->site;
         resource->settled = false;
+        if (*status && call->hook->runtime) last_error = *status;
     }
     unlock();
     return repeated;
@@ -277,13 +294,15 @@ static bool is_teardown(const struct function *function) {
 uint64_t faultcuda_call(const struct call *call) {
     struct hook *hook = call->hook;
     const struct function *function = hook->function;
+    if (!LOAD(is_published)) publish();
     if (LOAD(trace->lost)) return forward(call);
     bool counted = !quiet && !LOAD(trace->lasting) && !is_teardown(function);
     bool watched = function->role || function->effects & WATCHED;
     bool suspect = LOAD(hook->rules) | LOAD(trace->sticky) | LOAD(trace->pending);
-    bool needs_stack = watched || suspect || (*function->family && LOAD(trace->whole_stacks));
-    if (!watched && !(counted && needs_stack && (LOAD(hook->rules) || !(function->effects & INFALLIBLE)))) {
-        if (counted && !(function->effects & INFALLIBLE)) count_without_stack(hook);
+    /* A question that needs no working device is part of a run only where a rule names it. */
+    counted &= watched || !is_question(function) || LOAD(hook->rules);
+    if (!watched && !(counted && (suspect || LOAD(trace->whole_stacks)))) {
+        if (counted) count_without_stack(hook);
         return forward(call);
     }
     /* The ledger follows uncounted calls too: it must know that a handle is in use again. */

@@ -8,19 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Every stub is the same code: it passes its own address to `enter` as a third float, and touches nothing else. */
-#if defined(__x86_64__)
-#define STUB "1: endbr64; lea 1b(%rip), %r11; movq %r11, %xmm2; jmp enter; .balign 32\n"
-#elif defined(__aarch64__)
-#define STUB "1: hint 34; adr x16, 1b; fmov d2, x16; b enter; .balign 32\n"
-#else
-#error "CUDA runs on x86-64 and AArch64 only"
-#endif
-#define STUB_SIZE 32
 #define SPARE_STUBS 2048 /* For what cuGetProcAddress returns. */
-#define TEXT(number) #number
-#define REPEAT(count, code) ".rept " TEXT(count) "\n" code ".endr\n"
-#define EXPORTED_STUB(name) ".globl " #name "; .type " #name ", %function; .size " #name ", 32; " #name ":\n" STUB
 #define NAME(name) #name,
 
 __asm__(".pushsection .text; .balign 32; .hidden stubs; .globl stubs; stubs:\n" SYMBOLS(EXPORTED_STUB)

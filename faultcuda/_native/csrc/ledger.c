@@ -102,3 +102,20 @@ PUBLIC int faultcuda_holds(uint64_t kind, uint64_t handle, uint64_t uncounted) {
     unlock();
     return held;
 }
+
+/* For a call that reached the device by another way. Returns whether the resource was alive. */
+PUBLIC int faultcuda_follow(uint64_t kind, uint64_t handle, uint64_t acquired) {
+    lock();
+    struct resource *resource = find_resource(&kinds[kind], handle);
+    bool held = resource && resource->count;
+    if (acquired) acquire(&kinds[kind], &(struct facts){.handle = handle}, 0);
+    else if (held) release(resource, NULL);
+    unlock();
+    return held;
+}
+
+PUBLIC void faultcuda_forget_context(uint64_t context) {
+    lock();
+    forget_context(context);
+    unlock();
+}

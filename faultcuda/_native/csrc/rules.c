@@ -41,8 +41,7 @@ static bool is_named(const struct rule *rule, const struct hook *hook) {
 
 static bool is_in_family(const struct rule *rule, const struct function *function) {
     if (strcmp(rule->family, "any")) return *rule->family && !strcmp(rule->family, function->family);
-    /* Before each call, the runtime asks which context is current. It is the call itself that should fail. */
-    return !(function->effects & INFALLIBLE) && (*function->family || !(function->effects & SURVIVES_STICKY));
+    return !is_question(function);
 }
 
 static bool covers(const struct rule *rule, const struct hook *hook) {

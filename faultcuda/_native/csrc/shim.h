@@ -7,6 +7,7 @@
 
 #include "catalog.h" /* Generated: the effects, and a number for each kind of resource. */
 #include "records.h"
+#include "stubs.h"
 
 #define PUBLIC __attribute__((visibility("default")))
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
@@ -15,7 +16,7 @@
 #define ADD(place, value) __atomic_add_fetch(&(place), value, __ATOMIC_RELAXED)
 
 enum { MAX_RULES = 64, MAX_FRAMES = 128, NONE = -1 };
-enum { INVALID_VALUE = 1, INVALID_HANDLE = 400, NOT_FOUND = 500, WRONG_THREAD = 908 };
+enum { INVALID_VALUE = 1, INVALID_HANDLE = 400, NOT_FOUND = 500, NOT_READY = 600, WRONG_THREAD = 908 };
 
 /* The catalog, generated. */
 
@@ -36,15 +37,12 @@ struct function {
 extern struct kind kinds[];
 extern const struct function functions[FUNCTION_COUNT]; /* Sorted by name. */
 
-/* hooks.c, once in each stand-in: an entry point for each symbol.
- *
- * No CUDA function takes more than 16 words and 2 floats, and surplus arguments do no harm. So one signature fits all.
- */
+/* Before each call, the runtime asks such things as which context is current. It is the call itself that counts. */
+static inline bool is_question(const struct function *function) {
+    return !*function->family && function->effects & (INFALLIBLE | SURVIVES_STICKY);
+}
 
-#define PARAMETERS                                                                                                     \
-    uint64_t a0, uint64_t a1, uint64_t a2, uint64_t a3, uint64_t a4, uint64_t a5, uint64_t a6, uint64_t a7,            \
-        uint64_t a8, uint64_t a9, uint64_t a10, uint64_t a11, uint64_t a12, uint64_t a13, uint64_t a14, uint64_t a15,  \
-        double f0, double f1
+/* hooks.c, once in each stand-in: an entry point for each symbol. */
 
 struct hook {
     char name[64]; /* Without _v2, _ptsz and the like. */
@@ -83,7 +81,8 @@ void open_trace(const char *folder);
 void lock(void);
 bool lock_soon(void);
 void unlock(void);
-void publish(void);
+extern bool is_published;
+void publish(void); /* Takes the lock itself. */
 void *allocate(size_t);
 char *keep_text(const char *);
 void *look_up(uint64_t key);

@@ -27,7 +27,6 @@ struct site *site_of(const char *function, uint64_t key, uintptr_t stack, uintpt
 
 void reach(struct site *site) {
     if (site->run != trace->run) {
-        publish();
         STORE(site->count, 0);
         site->released_from = NULL;
         site->reached_before = trace->log.reached;

@@ -16,6 +16,7 @@ enum { CAPACITY = 256 << 20, GROWTH = 256 << 10 };
 
 static struct trace unusable = {.lost = ENOMEM};
 struct trace *trace = &unusable;
+bool is_published;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct entry *buckets[1 << 17];
@@ -53,9 +54,7 @@ static void give_up(int error) {
     fprintf(stderr, "faultcuda: the trace cannot grow (%s), so CUDA calls now pass unwatched.\n", strerror(error));
 }
 
-/* Move the trace into its file. This waits for a call, so a process that never uses CUDA leaves nothing. */
-void publish(void) {
-    if (!*folder || file_size || trace->lost) return;
+static void move_to_file(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     trace->started = now.tv_sec * 1000000000ull + now.tv_nsec;
@@ -67,6 +66,14 @@ void publish(void) {
     if (file >= 0) close(file);
     if (error) give_up(error);
     else watch_signals();
+}
+
+/* This waits for a call, so a process that never uses CUDA leaves nothing. */
+void publish(void) {
+    lock();
+    if (*folder && !file_size && !trace->lost) move_to_file();
+    STORE(is_published, true);
+    unlock();
 }
 
 void *allocate(size_t size) {
@@ -148,6 +155,7 @@ static void adopt_copy(void) {
         if (mremap(copy_for_child, CAPACITY, CAPACITY, MREMAP_MAYMOVE | MREMAP_FIXED, trace) == trace) begin_run();
         else trace = &unusable;
     }
+    STORE(is_published, false);
     unlock();
 }
 
