@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,10 @@ from typing import Any, NamedTuple
 from . import _native
 from ._catalog import bindings
 from ._errors import UsageError
+from ._native import matcher
+from ._native.library import load_bridge
 from ._options import Options
+from ._records import Run
 from ._shim import Device, Shim, install, installed
 from ._values import one_of, read_as
 
@@ -91,8 +95,23 @@ def start_simulator(options: Options, host: Any = None) -> None:
 
 def _simulate(options: Options, folder: Path | None, imported_before: bool) -> Shim:
     from . import _sim
+    from ._sim.c.embedded import embed
 
     start_simulator(options)
     nvrtc = vars(import_module("cuda.bindings.nvrtc"))
     nvrtc["nvrtcGetCUBIN"] = _sim.remembering(nvrtc["nvrtcGetCUBIN"])
-    return install(Device("sim", _sim.stand_in, _sim.faults), None, imported_before)
+    bridge = load_bridge()
+    native = _native.attach("gpu", folder) if bridge else None
+    shim = install(Device("sim", _sim.stand_in, _sim.faults), native, imported_before)
+    if bridge:
+        embed(bridge, partial(_note_unmodelled, shim))
+        os.register_at_fork(before=matcher.address)  # Or each trial would start one of its own.
+    return shim
+
+
+def _note_unmodelled(shim: Shim, text: str) -> None:
+    """C is given only a status, which does not name the cause."""
+    if text not in shim.log.run.unmodelled:
+        shim.log.note(Run(unmodelled=[text]))
+        if not (shim.native and shim.native.is_in_command):
+            os.write(2, f"faultcuda: {text}\n".encode(errors="replace"))

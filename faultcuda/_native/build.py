@@ -22,18 +22,20 @@ _LINKING = ["-pthread", "-ldl", "-Wl,-Bsymbolic,-z,nodelete,-z,separate-code,--d
 
 def build_driver(target: Path, flags: Sequence[str] = ()) -> None:
     """The stand-in for libcuda.so.1, which also holds the shim. Raises OSError or CalledProcessError."""
-    _build(target, DRIVER, _driver_symbols(), [*map(str, sorted(SOURCES.glob("*.c"))), "catalog.c", DRIVER_LINK, *flags])
+    _build(
+        target, DRIVER, _driver_symbols(), [*map(str, sorted(SOURCES.glob("*.c"))), "catalog.c", DRIVER_LINK, *flags]
+    )
 
 
 def build_runtime(target: Path, flags: Sequence[str] = ()) -> None:
     """The stand-in for the runtime, which only the simulator needs. It shares the shim of the driver's."""
-    sources = map(str, [SOURCES / "hooks.c", _BRIDGE_SOURCES / "runtime.c"])
+    sources = map(str, [SOURCES / "hooks.c", *(_BRIDGE_SOURCES / name for name in ("runtime.c", "nvrtc.c"))])
     _build(target, RUNTIME, _read_symbols(_BRIDGE_SOURCES), [*sources, DRIVER, DRIVER_LINK, _VERSIONED, *flags])
 
 
 def build_bridge(target: Path, flags: Sequence[str] = ()) -> None:
     """What is behind both on the simulator."""
-    sources = [str(path) for path in sorted(_BRIDGE_SOURCES.glob("*.c")) if path.name != "runtime.c"]
+    sources = (str(_BRIDGE_SOURCES / name) for name in ("bridge.c", "embedded.c", "remote.c"))
     _build(target, DRIVER_LINK, _driver_symbols() | _read_symbols(_BRIDGE_SOURCES), [*sources, *flags])
 
 

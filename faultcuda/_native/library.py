@@ -11,7 +11,9 @@ from tempfile import TemporaryDirectory
 from .build import DRIVER as NAME
 from .build import DRIVER_LINK, RUNTIME
 
-STAND_IN, RUNTIME_STAND_IN, BRIDGE = (Path(__file__).with_name(f"{name}.so") for name in ("standin", "runtime", "bridge"))
+STAND_IN, RUNTIME_STAND_IN, BRIDGE = (
+    Path(__file__).with_name(f"{name}.so") for name in ("standin", "runtime", "bridge")
+)
 
 # In a process of its own, because whichever library is loaded first gets the name.
 _FIND_DRIVER = f"""

@@ -63,7 +63,7 @@ def api(names: str, needs: int = HEALTH, unsafe: bool = False) -> Callable[[F], 
     def register(implementation: F) -> F:
         for name in names.split():
             FUNCTIONS[name] = Function(
-                implementation, name.startswith("cuda"), needs, unsafe, bool(_IN_HOST_FUNCTION(name))
+                implementation, name.lstrip("_").startswith("cuda"), needs, unsafe, bool(_IN_HOST_FUNCTION(name))
             )
         return implementation
 

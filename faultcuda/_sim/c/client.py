@@ -14,8 +14,11 @@ from faultcuda._sim.status import NOT_SUPPORTED
 from faultcuda._sim.table import PER_THREAD_STREAM, Call, perform
 
 _NO_DEVICE = 100
-# Their kernels and libraries need a GPU. They are told that there is none, and so do as they do without faultcuda.
-_FRAMEWORK = re.compile(r"/(torch|cupy|cupy_backends|jaxlib|jax_plugins|tensorflow)/|/lib(torch|c10)[^/]*$")
+# These cannot use the simulator, and can do without a GPU. They are told that there is none.
+_DOES_WITHOUT = re.compile(
+    r"/(torch|cupy|cupy_backends|jaxlib|jax_plugins|tensorflow)/|/cuda/bindings/.*runtime"
+    r"|/lib(torch|c10|nvrtc|nvJitLink|nvvm)[^/]*$"
+)
 _NVIDIA = re.compile(r"lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nccl|npp|nvjpeg|nvshmem)")
 _STATIC = (
     "has a statically linked CUDA runtime, which cannot run on the simulator. "
@@ -79,7 +82,7 @@ class Client:
     def _refuse(self, symbol: str, caller: str) -> Answer | None:
         """NVIDIA's own runtime, wherever it is linked, asks for the driver's private tables."""
         name = caller.rpartition("/")[2]
-        if _FRAMEWORK.search(caller):
+        if _DOES_WITHOUT.search(caller):
             return Answer(self._fail(symbol.startswith("cuda"), _NO_DEVICE))
         if symbol != "cuGetExportTable":
             return None

@@ -30,11 +30,11 @@ _SCALARS: dict[str, Any] = {
     }.items()
     for name in names.split(",")
 }
-# Cython has no unnamed unions, and lists their members as the struct's own. The first of each, and what follows it.
-_UNNAMED_UNIONS = {
-    **dict.fromkeys(["CUgraphNodeParams_st", "cudaGraphNodeParams"], ("reserved1", "reserved2")),
-    **dict.fromkeys(["CUmemLocation_st", "cudaMemLocation"], ("id", "")),
-}
+# Cython has no unnamed unions, and lists their members as the struct's own. These runs of fields are such unions.
+_UNNAMED_UNION = re.compile(
+    r"\b(reserved1 kernel .*(?= reserved2)|id localized|func kern cuFunc|value value64|ctx gCtx"
+    r"|localityDomainOrdinal unused)\b"
+)
 
 
 class Declarator(NamedTuple):
@@ -117,9 +117,10 @@ def _field(field: Declarator) -> tuple[str, Any]:
 def _struct(name: str, kind: str, body: str) -> Any:
     fields = [_field(Declarator.parse(line)) for line in body.strip().splitlines()]
     namespace: dict[str, Any] = {"_fields_": fields}
-    if name in _UNNAMED_UNIONS:
-        names = [*(name for name, _ in fields), ""]
-        members = slice(*map(names.index, _UNNAMED_UNIONS[name]))
+    names = [name for name, _ in fields]
+    if found := _UNNAMED_UNION.search(" ".join(names)):
+        run = found[0].split()
+        members = slice(names.index(run[0]), names.index(run[-1]) + 1)
         fields[members] = [("_", type("Unnamed", (ctypes.Union,), {"_fields_": fields[members]}))]
         namespace["_anonymous_"] = ["_"]
     return type(name, (ctypes.Union if kind == "union" else ctypes.Structure,), namespace)

@@ -5,8 +5,11 @@ from _thread import interrupt_main
 from collections.abc import Callable
 from ctypes import CDLL, CFUNCTYPE, c_int64, c_void_p, cast, py_object, pythonapi
 
+from cuda.bindings.runtime import cudaError_t, cudaGetErrorString
+
 from faultcuda._sim.c.client import Client
 from faultcuda._sim.c.wire import Request
+from faultcuda._sim.status import NOT_SUPPORTED
 
 _UNKNOWN = 999
 _PYTHON = ("PyGILState_Ensure", "PyGILState_Release", "PyErr_Fetch", "PyErr_Restore", "Py_AtExit")
@@ -14,9 +17,11 @@ _PYTHON = ("PyGILState_Ensure", "PyGILState_Release", "PyErr_Fetch", "PyErr_Rest
 
 def embed(bridge: CDLL, note: Callable[[str], None]) -> None:
     """`note` hears of what is not modelled. C can only be given a status."""
-    client = Client(sys.executable)
+    client: Client | None = None
 
     def answer(request: int) -> int:
+        if client is None:
+            return NOT_SUPPORTED
         try:
             result, text, _ = client.answer(Request.from_address(request))
         except KeyboardInterrupt:
@@ -32,3 +37,6 @@ def embed(bridge: CDLL, note: Callable[[str], None]) -> None:
     pythonapi.Py_IncRef(py_object(callback))  # destructors call it until the interpreter's very end
     functions = [cast(each, c_void_p) for each in (callback, *(pythonapi[name] for name in _PYTHON))]
     bridge.faultcuda_embed((c_void_p * len(functions))(*functions))
+    # cuda-bindings has a runtime of its own, which looks for a driver once, even to word an error. Let it find none.
+    cudaGetErrorString(cudaError_t(0))
+    client = Client(sys.executable)

@@ -196,7 +196,11 @@ def _create_context(call: Call, flags: int, device: int) -> int:
     return contexts.create(call, None, flags, device)
 
 
-@_in_c("cuGetProcAddress_v2", "const char* name, out const char** found, int version, uint64_t flags, out int* how", NOTHING)
+@_in_c(
+    "cuGetProcAddress_v2",
+    "const char* name, out const char** found, int version, uint64_t flags, out int* how",
+    NOTHING,
+)
 def _find(call: Call, name: bytes, version: int, flags: int) -> tuple[bytes | int, int]:
     """It finds a symbol's name, for which the bridge then puts a function."""
     symbol = symbol_for(name.decode(errors="replace"), version)

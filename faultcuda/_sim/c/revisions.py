@@ -1,4 +1,4 @@
-"""Which form of a function a symbol stands for. cuda-bindings declares the form of its own time under the plain name."""
+"""Which form of a function a symbol stands for. cuda-bindings declares that of its own time under the plain name."""
 
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.c.declarations import prototype

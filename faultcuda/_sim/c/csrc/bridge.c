@@ -8,9 +8,13 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "stubs.h"
+#define SPARE_STUBS 1024 /* For what cuGetProcAddress finds. */
+#define QUOTED(name) #name,
 
-static const char *names[LENGTH(symbols) + SPARE_STUBS];
+__asm__(".pushsection .text; .balign 32; stubs:\n" SYMBOLS(EXPORTED_STUB) REPEAT(SPARE_STUBS, STUB) ".popsection");
+
+extern char stubs[][STUB_SIZE] __attribute__((visibility("hidden")));
+static const char *names[LENGTH(((const char *[]){SYMBOLS(QUOTED)})) + SPARE_STUBS] = {SYMBOLS(QUOTED)};
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct registration *registrations;
 static uint64_t registered;
@@ -84,9 +88,10 @@ uint64_t faultcuda_send(const char *symbol, const uint64_t args[16]) {
 }
 
 __attribute__((used)) uint64_t enter(PARAMETERS, double stub) {
-    (void)f0, (void)f1;
+    uintptr_t address;
+    memcpy(&address, &stub, sizeof address), (void)f0, (void)f1;
     const uint64_t args[] = {a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15};
-    return faultcuda_send(names[stub_number(stub)], args);
+    return faultcuda_send(names[(address - (uintptr_t)stubs) / STUB_SIZE], args);
 }
 
 /* CUDA does not survive a fork. A simulator in this process does, and sweeps rely on it. */
@@ -95,7 +100,4 @@ static void after_fork(void) {
     unlock_bridge();
 }
 
-__attribute__((constructor)) static void start(void) {
-    memcpy(names, symbols, sizeof symbols);
-    pthread_atfork(lock_bridge, unlock_bridge, after_fork);
-}
+__attribute__((constructor)) static void start(void) { pthread_atfork(lock_bridge, unlock_bridge, after_fork); }

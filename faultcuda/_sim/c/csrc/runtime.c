@@ -1,9 +1,6 @@
 /* The part of the stand-in for libcudart.so.13 that is no CUDA call to fail: above all, what nvcc's own code calls. */
 #include "bridge.h"
 
-#include <dlfcn.h>
-#include <stdlib.h>
-
 enum { MISSING_CONFIGURATION = 52, CUDA_13 = 13000, PER_THREAD_DEFAULT_STREAM = 2 };
 
 typedef struct {
@@ -74,23 +71,3 @@ PUBLIC int cuGetProcAddress_v2(const char *, void **, int, uint64_t, int *);
     }
 FINDS(, 0)
 FINDS(_ptsz, PER_THREAD_DEFAULT_STREAM)
-
-/* The simulator runs PTX, so it must hear which PTX each cubin was made from. This comes before NVRTC's own symbol. */
-
-static void *in_nvrtc(const char *symbol) {
-    void *library = dlopen("libnvrtc.so.13", RTLD_LAZY | RTLD_NOLOAD) ?: dlopen("libnvrtc.so.12", RTLD_LAZY | RTLD_NOLOAD);
-    return dlsym(library ?: RTLD_NEXT, symbol);
-}
-
-PUBLIC int nvrtcGetCUBIN(void *program, char *cubin) {
-    int (*get_cubin)(void *, char *) = in_nvrtc("nvrtcGetCUBIN"), (*get_ptx)(void *, char *) = in_nvrtc("nvrtcGetPTX");
-    int (*cubin_size)(void *, size_t *) = in_nvrtc("nvrtcGetCUBINSize"), (*ptx_size)(void *, size_t *) = in_nvrtc("nvrtcGetPTXSize");
-    size_t sizes[2];
-    int status = get_cubin(program, cubin);
-    if (status || cubin_size(program, &sizes[0]) || ptx_size(program, &sizes[1]) || !sizes[0] || !sizes[1]) return status;
-    char *ptx = malloc(sizes[1]);
-    if (ptx && !get_ptx(program, ptx))
-        faultcuda_send("__cudaRememberPtx", (uint64_t[16]){(uintptr_t)cubin, sizes[0], (uintptr_t)ptx, sizes[1]});
-    free(ptx);
-    return 0;
-}
