@@ -3,6 +3,7 @@
 import os
 import resource
 import sys
+import time
 import timeit
 from pathlib import Path
 
@@ -58,17 +59,18 @@ def numba_reduce(a, out):
 
 
 def seconds(function, repeat):
-    return min(timeit.repeat(function, number=1, repeat=repeat))
+    """Of processor time, so that a busy machine does not favour the shorter run."""
+    return min(timeit.repeat(function, timer=time.process_time, number=1, repeat=repeat))
 
 
 def against_numba(title, text, name, rival, inputs, expected, *scalars):
     device, blocks = Interpreter(text), len(inputs[0]) // BLOCK
     ours, theirs = np.zeros_like(expected), np.zeros_like(expected)
-    time = seconds(lambda: device.launch(name, blocks, BLOCK, *inputs, ours, *scalars), 20)
+    taken = seconds(lambda: device.launch(name, blocks, BLOCK, *inputs, ours, *scalars), 20)
     baseline = seconds(lambda: rival[blocks, BLOCK](*inputs, theirs, *scalars), 1)
     assert np.array_equal(ours, expected)
     assert np.array_equal(theirs, expected)
-    print(f"{title}: {time * 1e3:.2f} ms; Numba's simulator {baseline:.2f} s; {baseline / time:.0f}x faster")
+    print(f"{title}: {taken * 1e3:.2f} ms; Numba's simulator {baseline:.2f} s; {baseline / taken:.0f}x faster")
 
 
 def peak_megabytes():

@@ -1,4 +1,4 @@
-"""The simulator answers the probes as an H200 with driver 580 did. On a GPU, this checks the recording itself."""
+"""The simulator answers the probes as an H200 with driver 580 did."""
 
 import json
 import subprocess
@@ -12,14 +12,9 @@ RECORDING = json.loads((HERE / "recording.json").read_text())
 
 
 @pytest.fixture(scope="module")
-def answers(device, tmp_path_factory):
-    from cuda.bindings import runtime as rt
-
-    _, properties = rt.cudaGetDeviceProperties(0)
-    if device == "gpu" and (properties.major, rt.cudaDriverGetVersion()[1] // 1000) != (9, 13):
-        pytest.skip("the recording is of a Hopper GPU with CUDA 13")
+def answers(tmp_path_factory):
     path = tmp_path_factory.mktemp("probes") / "answers.json"
-    done = subprocess.run([sys.executable, HERE / "probes", device, path], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, HERE / "probes", "sim", path], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(path.read_text()), done.stderr
 

@@ -64,6 +64,13 @@ def test_a_block_can_wait_for_one_in_a_later_batch(load):
     assert out.tolist() == [100, 102400]
 
 
+def test_a_counted_loop_of_contended_atomics_keeps_its_threads_together():
+    body = "for (int i = 0; i < o[2]; ++i) atomicAdd(o + 1, atomicExch(o, 1));"
+    out = np.array([0, 0, 200], "u4")
+    Interpreter(source(body)).launch("k", 64, 256, out, time_limit=5)
+    assert out[1] == 200 * 64 * 256 - 1
+
+
 def test_look_back_crosses_batches(load):
     body = """volatile unsigned *v = o; unsigned b = blockIdx.x;
               if (threadIdx.x == 0) { while (b && !v[b - 1]) {} v[b] = b ? v[b - 1] + 2 : 1; }"""

@@ -18,9 +18,11 @@ from faultcuda._sim.table import FUNCTIONS, perform
 SIGNATURES = {
     name: Signature(name, bare.__doc__)
     for name, bare in (cu.bare | rt.bare).items()
-    if name.startswith("cu") and not isinstance(bare, type)
+    if name.startswith("cu") and not isinstance(bare, type) and name != "cuGetProcAddress"
 }
-MODELLED = sorted(name for name, signature in SIGNATURES.items() if modelled_function(signature))
+MODELLED = sorted(
+    name for name, signature in SIGNATURES.items() if modelled_function(signature) and name != "cuGetProcAddress"
+)
 
 
 def api_of(name):

@@ -77,6 +77,7 @@ class Batch:
         self._special: dict[str, Array] = {}
         self._finished: list[Array] = []  # lanes not yet struck from `_live`
         self.last_warps: tuple[Array, bytes, Warps] | None = None
+        self.news = False  # threads have arrived or exited since the barriers were last looked at
         # What instructions tell the scheduler about the current round of a loop.
         self.polled = False  # it looked at the time, or at memory that another thread may change
         self.changed = False  # an atomic changed memory
@@ -127,6 +128,7 @@ class Batch:
 
     def finish(self, lanes: Array) -> None:
         self.running -= len(lanes)
+        self.news = True
         self._finished.append(lanes)
 
     def live_masks(self) -> Array:

@@ -54,7 +54,7 @@ def undefined(module: Module) -> set[str]:
     return {name for each in reached if isinstance(each, Function) for name in missing & each.body.mentions}
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=64)  # decoded code is many small objects, which slow every garbage collection
 def _executable(kernel: Kernel) -> Executable:
     return Executable(kernel)
 

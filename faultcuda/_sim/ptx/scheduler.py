@@ -59,7 +59,7 @@ class Scheduler:
     def run(self) -> Iterator[None]:
         """Run the batch to its end. Yields whenever all that is left of it seems to wait for another batch."""
         while self.batch.running:
-            if not self.ready:
+            if not self.ready and self.batch.news:
                 self._release()
             if self.ready:
                 position = min(self.ready)
@@ -106,7 +106,7 @@ class Scheduler:
 
     def _release(self) -> None:
         """Let go of the blocked threads whose partners have all arrived, or have exited."""
-        arrivals, self.blocked = self.blocked, []
+        arrivals, self.blocked, self.batch.news = self.blocked, [], False
         for kind in dict.fromkeys(arrival.rendezvous.kind for arrival in arrivals):
             self._meet([arrival for arrival in arrivals if arrival.rendezvous.kind == kind])
 
@@ -216,6 +216,7 @@ class Group:
         self._save()
         position = (*self.calls, following.order)
         self.scheduler.blocked.append(_Arrival(rendezvous, position, self.lanes, inputs, segment.last))
+        self.batch.news = True
         return None
 
     def repeat(self, header: Segment, queue: Segment) -> Segment | None:
@@ -224,12 +225,13 @@ class Group:
         scheduler.count_round(self.lanes)
         if not batch.polled:
             return header
-        stalled = not batch.changed and scheduler.last_round.get(header.order) == len(self.lanes)
-        crowded = batch.crowded
+        before = scheduler.last_round.get(header.order, 0)
+        stalled = not batch.changed and before == len(self.lanes)
+        retrying = batch.crowded and (stalled or before > len(self.lanes))  # and not just counting rounds
         batch.polled = batch.changed = batch.crowded = False
         scheduler.last_round[header.order] = len(self.lanes)
         scheduler.polls += 1
-        if crowded:
+        if retrying:
             return queue
         if stalled or scheduler.polls > _PATIENCE:
             scheduler.polls = 0

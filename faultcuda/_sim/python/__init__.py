@@ -30,7 +30,7 @@ def stand_in(name: str, bare: Callable[..., Any]) -> Callable[..., Any]:
         return bare
     signature = Signature(name, bare.__doc__ or "")
     function = modelled_function(signature)
-    if function is None:
+    if function is None or name == "cuGetProcAddress":  # only the C front end has addresses to give
         return _unmodelled(name)
 
     converters = [argument_converter(parameter) for parameter in signature.parameters]

@@ -21,11 +21,11 @@ from faultcuda._sim.ptx.module import Function
 from faultcuda._sim.ptx.operands import Instruction, parts_of
 
 # The rest of the PTX ISA: valid in a module, and refused when a thread reaches it.
-_REFUSED = """
+REFUSED = """
     mma wmma wgmma tcgen05 ldmatrix stmatrix movmatrix tex tld4 txq suld sust sured suq istypep tensormap multimem
     mapa getctarank clusterlaunchcontrol setmaxnreg fabric clmad vmad vshl vshr vadd vsub vabsdiff vmin vmax vset
     vset2 vset4
-"""
+""".split()  # noqa: SIM905
 _NO_SUCH_TYPE = re.compile(r"[bsuf](?!(1|2|4|256|1024)$)\d+")
 
 
@@ -41,7 +41,7 @@ def check_opcodes(function: Function) -> None:
 @cache
 def _check(opcode: str) -> None:
     name, _, modifiers = parts_of(opcode)
-    if (name not in DECODERS and name not in _REFUSED.split()) or any(map(_NO_SUCH_TYPE.fullmatch, modifiers)):
+    if (name not in DECODERS and name not in REFUSED) or any(map(_NO_SUCH_TYPE.fullmatch, modifiers)):
         raise InvalidPtx(f"there is no instruction {opcode}")
 
 

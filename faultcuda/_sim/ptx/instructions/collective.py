@@ -204,6 +204,7 @@ def _barrier(i: Instruction) -> None:
     def arrive(r: Registers) -> None:
         _, index, _, arrived = _arrivals(r.batch, r.lanes, readers[0](r))
         r.batch.early_arrivals[index] += arrived
+        r.batch.news = True
 
     if action == "arrive":
         i.operation = arrive
