@@ -1,7 +1,6 @@
 """Prints reference.md, from the tables that faultcuda itself reads."""
 
-from faultcuda._catalog import FAMILIES, FUNCTIONS, find_error
-from faultcuda._catalog.errors import _SHORT_NAMES
+from faultcuda._catalog import FAMILIES, FUNCTIONS, SHORT_NAMES, find_error
 from faultcuda._options import OPTIONS
 from faultcuda._sweep.plan import ERRORS
 
@@ -28,7 +27,7 @@ options = [
     [code([f"{each.flag}={each.metavar}" if each.metavar else each.flag]), each.help + " (repeatable)" * each.repeats]
     for each in OPTIONS
 ]
-errors = [[code([each.name]), str(each.number), "yes" * each.sticky] for each in map(find_error, _SHORT_NAMES)]
+errors = [[code([each.name]), str(each.number), "yes" * each.sticky] for each in map(find_error, SHORT_NAMES)]
 families = [f"### {each}\n\nA sweep tries {code(ERRORS[each])}.\n\n{resources(each)}" for each in FAMILIES[:-1]]
 blank_line = "\n\n"
 

@@ -27,6 +27,8 @@ class Subject:
         """Whether the line is in the test's own body."""
         if frame is None:
             return False
+        if frame.path.startswith("<doctest "):
+            return True
         scopes = frame.function.split(".")
         while len(scopes) > 1 and scopes[-1] in _INLINE_SCOPES:
             scopes.pop()
@@ -80,7 +82,12 @@ class Trial:
     @property
     def recoverable(self) -> bool:
         """Whether CUDA still worked afterwards: no error was sticky, and none was `unloading`."""
-        # NVIDIA's runtime also remembers for good that the driver would not initialize.
-        inits = (each.call for each in self.run.fired if each.call.family == "init")
-        runtime_gave_up = any(frame.vendor for call in inits for frame in call.stack[:1])
-        return not runtime_gave_up and all(error.recoverable for error in self.errors)
+        return all(error.recoverable for error in self.errors)
+
+    @property
+    def next_run(self) -> Run | None:
+        """The run without faults that came after it in the same process, if that should have passed."""
+        usual = self.control and self.control.rerun
+        # A real failure to initialize lasts as long as the process, so code is right to remember one.
+        lasts = not self.recoverable or any(each.call.family == "init" for each in self.run.fired)
+        return self.run.rerun if usual and usual.outcome == "passed" and not lasts else None

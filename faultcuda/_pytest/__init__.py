@@ -4,6 +4,7 @@ session.py    the user's pytest process: runs each test as its marks ask
 verdicts.py   findings on the reports, and the gate at the end
 items.py      what a test's marks ask for
 observer.py   the shim's watch around the phases of a test
+doctests.py   where a doctest differs from other tests
 isolated.py   a marked test in a fresh interpreter
 sweeps.py     a swept test
 trials.py     one isolated run, from the inside

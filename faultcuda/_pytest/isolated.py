@@ -39,4 +39,7 @@ def _run(item: pytest.Item, device: str, workspace: Workspace, limit: float) -> 
     _coverage.collect(workspace.folder, faulted=True)
     revive = item.config.hook.pytest_report_from_serializable
     reports = json.loads(path.read_text()) if path.exists() else []
+    for data in reports:
+        if isinstance(data["longrepr"], list):  # A skip's place and reason, which pytest wants as a tuple.
+            data["longrepr"] = tuple(data["longrepr"])
     return run, [revive(config=item.config, data=data) for data in reports]

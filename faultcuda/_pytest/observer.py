@@ -17,6 +17,7 @@ from .._records import Run
 from .._rules import Fault
 from .._shim import Shim, Watch
 from .._stacks import record_exception
+from . import doctests
 from .inspector import Inspector
 from .items import Wishes, own_code
 
@@ -145,7 +146,7 @@ class Observer:
             current.reports.append(report)
             log = current.watch.log
             if call.excinfo and not log.run.raised and current.watch.engaged:
-                log.note(Run(raised=record_exception(call.excinfo.value)))
+                log.note(Run(raised=record_exception(doctests.first_error(call.excinfo.value))))
             if call.excinfo and current.watch.engaged and not current.run and gc.isenabled():
                 # Or the collector would get to what only pytest's hold on the exception keeps alive.
                 gc.disable()
@@ -161,6 +162,7 @@ class Observer:
         """Tear down the test's own fixtures, and count what is left before any wider one goes."""
         watch = current.watch
         watch.before_teardown()
+        instance = getattr(item, "_instance", None)
         try:
             item.session._setupstate.teardown_exact(item.parent)
         except BaseException as error:
@@ -171,8 +173,8 @@ class Observer:
             raise
         finally:
             getattr(item, "funcargs", {}).clear()
-            if getattr(item, "_instance", None) is not None:
-                vars(item._instance).clear()
+            getattr(instance, "__dict__", {}).clear()
+            doctests.drop_variables(item)
             # What is collected now cannot die at exit, where these faults wait for it.
             if not current.wishes.exit_faults:
                 watch.collect(own_code(item).__contains__, current.caches)

@@ -112,7 +112,7 @@ class Session:
 
     def _run_isolated(self, item: pytest.Item, nextitem: pytest.Item | None, wishes: items.Wishes) -> Ran:
         """Here the test only goes through the motions, which applies its skip marks and ends the last one's scopes."""
-        with replacing(item, setup=lambda: None, runtest=lambda: None):
+        with replacing(item, setup=lambda: None, runtest=lambda: None, teardown=lambda: None):
             reports = runtestprotocol(item, log=False, nextitem=nextitem)
         if not reports[0].passed:
             return None, reports

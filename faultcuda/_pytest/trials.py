@@ -13,8 +13,9 @@ from _pytest.runner import runtestprotocol
 from .. import _coverage
 from .._isolation import Journal, Workspace
 from .._records import Run
-from .._rules import parse_spec
+from .._rules import Fault, parse_spec
 from .._sweep import Request
+from . import doctests
 from .chance import remember_chance, rewind_chance
 from .items import Wishes, fixtures
 from .observer import Observer
@@ -89,23 +90,35 @@ def run_trial(
 ) -> None:
     """Run the test with the faults, then once more without, to see whether they left anything broken."""
     faults = [fault for spec in request.faults for fault in parse_spec(spec).faults]
+
+    def observe(faults: list[Fault], journal: Journal | None, caches: tuple[str, ...]) -> Run:
+        rewind_chance(item)
+        with observer.observing(wishes, faults, journal, caches) as seen:
+            _run_once(item)
+        return seen.watch.log.run
+
     # Formatting a traceback would take longer than all the rest.
     with replacing(item, repr_failure=lambda *_, **__: "", _repr_failure_py=lambda *_, **__: ""):
         gc.freeze()
-        rewind_chance(item)
-        with (
-            _coverage.measuring(request.label, workspace.folder),
-            observer.observing(wishes, faults, journal, request.caches) as seen,
-        ):
-            _run_once(item)
-        if request.rerun_always or all(fault.error.recoverable for fault in faults):
-            caches = request.caches if faults else tuple(call.stack_id for call in seen.watch.log.run.survivors)
-            rewind_chance(item)
-            with observer.observing(wishes, [], lambda part: journal(Run(rerun=part)), caches):
-                _run_once(item)
+        with _coverage.measuring(request.label, workspace.folder):
+            survivors = {call.stack_id for call in observe(faults, journal, request.caches).survivors}
+        is_recoverable = all(fault.error.recoverable for fault in faults)
+        if request.rerun_always or is_recoverable:
+            caches = request.caches if faults else tuple(survivors)
+            rerun = observe([], lambda part: journal(Run(rerun=part)), caches)
+            # What only the error path acquires may be a cache, which the same fault would not fill twice.
+            unusual = survivors - set(caches) - _stacks(rerun)
+            if unusual and is_recoverable and rerun.outcome == "passed":
+                repeat = observe(faults, None, tuple(survivors))
+                journal(Run(filled_once=sorted(unusual - _stacks(repeat)) if repeat.fired else []))
     sys.stdout.flush()
+
+
+def _stacks(run: Run) -> set[str]:
+    return {each.call.stack_id for each in run.reached}
 
 
 def _run_once(item: Any) -> list[pytest.TestReport]:
     """Given its own parent as what comes next, pytest tears down nothing but the test."""
-    return runtestprotocol(item, log=False, nextitem=item.parent)
+    with doctests.repeatable(item):
+        return runtestprotocol(item, log=False, nextitem=item.parent)

@@ -9,7 +9,7 @@ _KINDS = {"crashed": "crash", "hung": "hang"}
 
 @hookimpl
 def faultcuda_check(trial: Trial) -> Iterator[Finding]:
-    run, control = trial.run, trial.control
+    run = trial.run
     if run.outcome in _KINDS:
         yield Finding(
             _KINDS[run.outcome],
@@ -20,15 +20,7 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
     elif run.raised and "builtins.SystemExit" in run.raised.types and not trial.subject.is_command:
         message = f"{run.raised} at {trial.subject.where(run.raised.stack)} would end the process"
         yield Finding("crash", message, trial.subject.blame(run.raised.stack))
-    rerun = run.rerun
-    if (
-        rerun
-        and rerun.outcome in _KINDS
-        and trial.recoverable
-        and control
-        and control.rerun
-        and control.rerun.outcome == "passed"
-    ):
+    if (rerun := trial.next_run) and rerun.outcome in _KINDS:
         message = f"in the next run, without faults, the process {rerun.ending}"
         yield Finding(
             _KINDS[rerun.outcome], message, trial.subject.blame(rerun.ending_stack), details=rerun.ending_details

@@ -8,6 +8,7 @@ from pathlib import Path
 from faultcuda.plugin import Call, Finding, Raised, Trial, hookimpl
 
 _ASSERTIONS = {"builtins.AssertionError", "builtins.Failed", "_pytest.outcomes.Failed"}
+_WRONG_OUTPUT = "doctest.DocTestFailure"
 _ACCIDENTS = {"builtins.TypeError", "builtins.AttributeError", "builtins.NameError", "builtins.LookupError"}
 
 
@@ -25,8 +26,10 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
     elif _is_own_assertion(trial, raised, failed):
         if not (raised.chained or _names_the_error(trial, raised) or _may_be_ignored(trial, failed)):
             first_line = str(replace(raised, message=raised.message.strip())).partition("\n")[0]
-            message = f"no error reached the test, which failed its own check at {trial.subject.where(raised.stack)}"
-            yield Finding("swallowed", message, details=first_line)
+            where = f" at {trial.subject.where(raised.stack)}" if raised.stack else ""
+            yield Finding(
+                "swallowed", f"no error reached the test, which failed its own check{where}", details=first_line
+            )
     elif finding := _wrong(trial, raised):
         yield finding
 
@@ -73,6 +76,8 @@ def _is_own_assertion(trial: Trial, raised: Raised, failed: Call) -> bool:
     """An assertion in the test, or in a helper beside it that the failed call's status did not pass through."""
     subject = trial.subject
     frames = [frame for frame in raised.stack if not frame.vendor]
+    if _WRONG_OUTPUT in raised.types:
+        return True
     if _ASSERTIONS.isdisjoint(raised.types) or not frames:
         return False
     if subject.owns(frames[0]):

@@ -63,9 +63,10 @@ def _is_cached(trial: Trial, call: Call) -> bool:
         return True
     if _reached(control, call):
         return False
-    # Only the error path came this way. It fills a cache if it stands in for a call that does, or is the same line.
+    # Only the error path came this way. It may stand in for a call that fills a cache, or fill one of its own.
     is_substitute = trial.failed_call is not None and trial.failed_call.stack_id in cached
-    return call.is_lasting or is_substitute or any(each.stack[:2] == call.stack[:2] for each in control.survivors)
+    is_same_line = any(each.stack[:2] == call.stack[:2] for each in control.survivors)
+    return call.is_lasting or is_substitute or is_same_line or call.stack_id in trial.run.filled_once
 
 
 def _reached(run: Run, call: Call) -> bool:

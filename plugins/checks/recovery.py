@@ -40,19 +40,13 @@ def _changed_context(trial: Trial) -> Iterator[Finding]:
 
 
 def _failed_rerun(trial: Trial) -> Iterator[Finding]:
-    rerun, usual = trial.run.rerun, trial.control and trial.control.rerun
-    if (
-        rerun
-        and usual
-        and usual.outcome == "passed"
-        and rerun.outcome in ("failed", "crashed", "hung")
-        and not rerun.unmodelled
-    ):
-        stack = rerun.raised.stack if rerun.raised else rerun.ending_stack
-        how = (
-            f"failed at {trial.subject.where(stack)} with {rerun.raised}" if rerun.raised else rerun.ending or "failed"
-        )
-        is_in_the_test = bool(stack) and trial.subject.owns(next((frame for frame in stack if not frame.vendor), None))
-        yield Finding(
-            "unrecovered", f"the next run, without faults, {how}", () if is_in_the_test else trial.subject.blame(stack)
-        )
+    rerun, subject = trial.next_run, trial.subject
+    if rerun is None or rerun.outcome not in ("failed", "crashed", "hung") or rerun.unmodelled:
+        return
+    stack = rerun.raised.stack if rerun.raised else rerun.ending_stack
+    how = f"failed at {subject.where(stack)} with {rerun.raised}" if rerun.raised else rerun.ending or "failed"
+    is_in_the_test = subject.owns(next((frame for frame in stack if not frame.vendor), None))
+    # The error skipped the test's own cleaning up.
+    severity = "warning" if any(subject.owns(call.site) for call in trial.run.survivors) else "error"
+    cause = () if is_in_the_test else subject.blame(stack)
+    yield Finding("unrecovered", f"the next run, without faults, {how}", cause, severity)

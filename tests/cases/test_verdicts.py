@@ -12,7 +12,7 @@ ALSO = {"test_cases.py::test_case[destructor-raised.guarded_by_peek]": {"leak"}}
 
 def label(test_id):
     """`test_wrong_error__name` and `test_case[wrong-error.name]` both expect a `wrong-error`."""
-    return re.search(r"(?:::test_|\[)([\w-]+?)(?:__|\.)", test_id)[1].replace("_", "-")
+    return re.search(r"(?:::test_|::documented\.|\[)([\w-]+?)(?:__|\.)", test_id)[1].replace("_", "-")
 
 
 def assert_judged_as_labelled(child):
@@ -30,10 +30,16 @@ def test_each_swept_case_is_judged_as_labelled(file, device):
     assert_judged_as_labelled(child)
 
 
+def test_doctests_are_swept_too(device):
+    assert_judged_as_labelled(run_pytest(CASES, device, "--doctest-modules", "documented.py", "--faultcuda-sweep"))
+
+
 @pytest.mark.parametrize("file", sorted(path.name for path in CASES.glob("marked_*.py")))
 def test_each_marked_case_is_judged_as_labelled(file, device):
-    child = run_pytest(CASES, device, file, "-rf", "-W", "error", f"--faultcuda-timeout={20 if device == 'gpu' else 4}")
+    child = run_pytest(
+        CASES, device, file, "-rfs", "-W", "error", f"--faultcuda-timeout={20 if device == 'gpu' else 4}"
+    )
     assert_judged_as_labelled(child)
-    assert [test for test, kinds in child.kinds("warning").items() if "not-fired" in kinds and "clean" in test] == []
+    assert [test for test, kinds in child.kinds("warning").items() if kinds - {"leak"} and "clean" in test] == []
     failed = set(re.findall(r"^FAILED (\S+)", child.stdout, re.MULTILINE))
     assert failed == {test for test, kinds in child.kinds().items() if kinds}

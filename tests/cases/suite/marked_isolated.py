@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import threading
+import unittest
 import weakref
 
 import gpulib as lib
@@ -37,6 +38,20 @@ def test_crash__aborts():
 @inject(malloc="oom", isolate=True)
 def test_hang__worker_never_answers(data):
     lib.on_worker(data, forward=False)
+
+
+@inject(malloc="oom", isolate=True)
+def test_clean__skips_itself():
+    pytest.skip("not today")
+
+
+class Unittest(unittest.TestCase):
+    def setUp(self):
+        self.stream = lib.QuietStream()
+
+    @inject(destroy="unloading", isolate=True)
+    def test_clean__owner_from_set_up(self):
+        pass
 
 
 @inject(init="no_device")

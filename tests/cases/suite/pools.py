@@ -1,7 +1,7 @@
 """Pools, caches and state that is made on first use."""
 
 from contextlib import ExitStack
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 from basics import Buffer, allocate, through
@@ -109,3 +109,28 @@ def stream_ordered(array):
         check(rt.cudaMemcpyAsync(out.ctypes.data, pointer, out.nbytes, D2H, stream))
         check(rt.cudaStreamSynchronize(stream))
     return out
+
+
+def with_a_spare(array, spare):
+    """The second way out works in a block that only the error path asks for."""
+    try:
+        check(rt.cudaMemset(0, 0, 0))
+    except GpuError:
+        rt.cudaGetLastError()
+        return through(spare(array.nbytes), array)
+    return array
+
+
+cached_spare = cache(allocate)
+
+
+class Registry:
+    status = None
+
+    def start(self):
+        if self.status is None:
+            self.status = rt.cudaGetDeviceCount()
+        return check(self.status)
+
+
+REGISTRY = Registry()

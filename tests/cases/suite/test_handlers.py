@@ -1,7 +1,9 @@
+import mmap
+
 import handlers as lib
 import pytest
 from basics import Buffer, echo
-from gpulib import D2H, H2D, GpuError, rt
+from gpulib import D2H, H2D, GpuError, check, rt
 from numpy.testing import assert_array_equal
 
 
@@ -107,3 +109,12 @@ def test_clean__calls_in_the_test_body(data):
     rt.cudaMemcpy(out.ctypes.data, pointer, data.nbytes, D2H)
     assert (out == data).all()
     assert rt.cudaFree(pointer) == (rt.cudaError_t.cudaSuccess,)
+
+
+REGISTERED = mmap.mmap(-1, 4096)
+
+
+def test_clean__error_skips_the_test_s_own_cleaning_up():
+    check(rt.cudaHostRegister(REGISTERED, 4096, 0))
+    check(rt.cudaDeviceSynchronize())
+    check(rt.cudaHostUnregister(REGISTERED))

@@ -37,3 +37,15 @@ def test_unrecovered__marked_ready_too_soon(data):
 
 def test_clean__stream_ordered_memory(data):
     assert_array_equal(lib.stream_ordered(data), data)
+
+
+def test_clean__cache_that_only_the_error_path_fills(data):
+    assert_array_equal(lib.with_a_spare(data, lib.cached_spare), data)
+
+
+def test_leak__block_that_only_the_error_path_acquires(data):
+    assert_array_equal(lib.with_a_spare(data, lib.allocate), data)
+
+
+def test_clean__failed_initialization_is_remembered():
+    assert lib.REGISTRY.start()
