@@ -100,10 +100,9 @@ def _simulate(options: Options, folder: Path | None, imported_before: bool) -> S
     start_simulator(options)
     nvrtc = vars(import_module("cuda.bindings.nvrtc"))
     nvrtc["nvrtcGetCUBIN"] = _sim.remembering(nvrtc["nvrtcGetCUBIN"])
-    bridge = load_bridge()
-    native = _native.attach("gpu", folder) if bridge else None
+    native = _native.attach("sim", folder)
     shim = install(Device("sim", _sim.stand_in, _sim.faults), native, imported_before)
-    if bridge:
+    if bridge := load_bridge():
         embed(bridge, partial(_note_unmodelled, shim))
         os.register_at_fork(before=matcher.address)  # Or each trial would start one of its own.
     return shim

@@ -39,7 +39,7 @@ class Process:
         job = Job(str(workspace.folder), setup.device, replace(setup.options, inject=specs), is_trial)
         python_path = os.pathsep.join(filter(None, [str(_SITE), os.environ.get("PYTHONPATH")]))
         environment = os.environ | {VARIABLE: to_json(job), _device.VARIABLE: setup.device, "PYTHONPATH": python_path}
-        environment |= _native.environment(workspace.folder, faults, setup.device, is_trial and not specs)
+        environment |= _native.environment(workspace.folder, faults, setup.device, is_trial)
         if setup.device == "sim":
             environment |= simulator.environment(workspace.folder, setup.options)
         popen: dict[str, Any] = {"env": environment}

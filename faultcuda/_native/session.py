@@ -184,11 +184,11 @@ class Native:
 
 
 def attach(device: str, folder: Path | None) -> Native | None:
-    """Load the stand-in, or find the one that is loaded. None on the simulator, or if there is a `problem`.
+    """Load the stand-in, or find the one that is loaded. None if there is a `problem`, or no bridge to the simulator.
 
     With a `folder`, the trace is kept there for `read`.
     """
-    if device != "gpu" or library.problem():
+    if library.problem() if device == "gpu" else not library.load_bridge():
         return None
     native = _attach(device)
     if folder:

@@ -1,16 +1,14 @@
 """Real programs, built once with nvcc, and run by the real command line."""
 
 import fcntl
-import json
 import os
 import shutil
 import subprocess
-import sys
 from importlib.metadata import PackageNotFoundError, files
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
+from children import run_faultcuda
 
 from faultcuda._catalog import bindings
 
@@ -26,7 +24,7 @@ class Toolkit:
         self.include = root / "include"
         libraries = next(each for each in (root / "lib64", root / "lib") if each.exists())
         # PyPI's runtime has no unversioned name, and lies where nvcc does not look.
-        self.flags = [f"-L{libraries}", f"-L{folder}", "-Xlinker", f"-rpath={libraries}"]
+        self.variables = {"LIBRARY_PATH": f"{libraries}:{folder}", "LD_RUN_PATH": str(libraries), "CUDACXX": nvcc}
         with self.alone("links"):
             if not (folder / "libcudart.so").exists():
                 (folder / "libcudart.so").symlink_to(libraries / "libcudart.so.13")
@@ -41,8 +39,8 @@ class Toolkit:
         target = self.folder / name
         with self.alone(name):
             if not target.exists():
-                command = [self.nvcc, "-cudart", runtime, *self.flags, *arguments, "-o", target]
-                subprocess.run(command, cwd=PROGRAMS, check=True)
+                command = [self.nvcc, "-cudart", runtime, *arguments, "-o", target]
+                subprocess.run(command, cwd=PROGRAMS, env=os.environ | self.variables, check=True)
         return target
 
 
@@ -60,32 +58,19 @@ def toolkit(tmp_path_factory):
     return Toolkit(nvcc, folder)
 
 
-class Outcome(NamedTuple):
-    code: int
-    stdout: str
-    stderr: str
-    report: dict
-
-    @property
-    def errors(self):
-        """The kind and the site of each error finding."""
-        findings = self.report["findings"]
-        return sorted((each["kind"], Path(each["site"]).name) for each in findings if each["severity"] == "error")
-
-
 @pytest.fixture
 def cli(tmp_path, device):
     def cli(verb, *command, options=(), on=device, **variables):
-        report = tmp_path / "report.json"
-        report.unlink(missing_ok=True)
-        done = subprocess.run(
-            [sys.executable, "-m", "faultcuda", verb, f"--device={on}", f"--report={report}", *options, "--", *command],
-            cwd=tmp_path,
-            env=os.environ | variables,
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
-        return Outcome(done.returncode, done.stdout, done.stderr, report.exists() and json.loads(report.read_text()))
+        return run_faultcuda(tmp_path, on, verb, *options, "--", *command, **variables)
 
     return cli
+
+
+@pytest.fixture(scope="session")
+def scenarios(toolkit):
+    return toolkit.build("scenarios", "-g", "scenarios.cu")
+
+
+@pytest.fixture(scope="session")
+def library(toolkit):
+    return toolkit.build("square.so", "-g", "-shared", "-Xcompiler=-fPIC", "-rdc=true", "library.cu", "library_unit.cu")

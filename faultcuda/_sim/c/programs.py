@@ -24,7 +24,7 @@ from faultcuda._sim.model.objects import Object
 from faultcuda._sim.status import INVALID_DEVICE_FUNCTION, INVALID_DIRECTION, require
 from faultcuda._sim.table import CONTEXT, DRIVER, FUNCTIONS, HEALTH, NOTHING, Call, api
 
-_KERNEL, _VARIABLE, _MANAGED_VARIABLE = range(3)
+_BINARY, _KERNEL, _VARIABLE, _MANAGED_VARIABLE = range(4)
 _INVALID_SYMBOL = 13
 _PER_THREAD_DEFAULT_STREAM = 2
 _LAUNCH = "const void* func, dim3 grid, dim3 block, void** args, size_t shared, cudaStream_t stream"
@@ -83,11 +83,13 @@ class HostVariable(_Registered):
 
 
 def register(machine: Machine, binaries: dict[int, Binary], kind: int, binary: int, address: int, name: int) -> None:
-    library = binaries[binary] = binaries.get(binary) or machine.add(Binary(machine, binary))
-    if kind == _MANAGED_VARIABLE:
-        library.managed.append(HostVariable(library, address, name))
+    """An address that comes again belongs to a new library, where an old one was closed."""
+    if kind == _BINARY:
+        binaries[binary] = machine.add(Binary(machine, binary))
+    elif kind == _MANAGED_VARIABLE:
+        binaries[binary].managed.append(HostVariable(binaries[binary], address, name))
     else:
-        machine.add((HostKernel if kind == _KERNEL else HostVariable)(library, address, name))
+        machine.add((HostKernel if kind == _KERNEL else HostVariable)(binaries[binary], address, name))
 
 
 @_in_c("__cudaInitModule", "void* binary", CONTEXT)

@@ -12,6 +12,8 @@ from faultcuda._sim.status import INVALID_IMAGE, NO_BINARY_FOR_GPU, CudaError, r
 
 LARGEST_IMAGE = 1 << 30
 _ELF, _FATBIN, _FATBIN_WRAPPER = b"\x7fELF", b"\x50\xed\x55\xba", b"\xb1\x43\x62\x46"
+_LINKED = 2  # a wrapper's version
+_UNITS = b"\x7funits"  # our own mark, before several fat binaries in a row
 _CUDA_MACHINE = 190
 _PTX_ENTRY, _COMPRESSED = 1, 0xA000
 _sources: dict[bytes, bytes] = {}
@@ -30,10 +32,19 @@ def read_image(host: Host, address: int) -> bytes:
         return bytes(host.read(address, address.size))
     text = host.read_text(address)
     if text.startswith(_FATBIN_WRAPPER):
-        return read_image(host, unpack_from("Q", host.read(address + 8, 8))[0])
+        version, image, units = unpack_from("<4xIQQ", host.read(address, 24))
+        return _read_units(host, units) if version == _LINKED else read_image(host, image)
     if text.startswith((_ELF, _FATBIN)):
         return bytes(host.read(address, _binary_size(bytes(host.read(address, 64)))))
     return text
+
+
+def _read_units(host: Host, table: int) -> bytes:
+    """Linking with -rdc leaves only machine code, but keeps each unit's own fat binary too."""
+    units = [_UNITS]
+    while address := unpack_from("Q", host.read(table + 8 * (len(units) - 1), 8))[0]:
+        units.append(read_image(host, address))
+    return b"".join(units)
 
 
 def _binary_size(header: bytes) -> int:
@@ -48,6 +59,12 @@ def _binary_size(header: bytes) -> int:
 
 
 def ptx_of(image: bytes, capability: tuple[int, int]) -> bytes:
+    if image.startswith(_UNITS):
+        units, rest = [], image.removeprefix(_UNITS)
+        while rest:
+            units.append(ptx_of(rest, capability))
+            rest = rest[_binary_size(rest) :]
+        return _link(units)
     if not image.startswith((_ELF, _FATBIN)):
         text = image.partition(b"\0")[0]
         require(re.match(rb"(\s|//[^\n]*+|/\*.*?\*/)*+\.version", text, re.DOTALL), INVALID_IMAGE)
@@ -80,6 +97,10 @@ def _from_cubin(image: bytes) -> bytes:
     if image in _sources or not image.startswith(_ELF):
         return _sources.get(image, b"")
     units = [text.replace(b"\0", b"\n") for name, text in _sections(image) if name.startswith(b".nv_debug_ptx_txt")]
+    return _link(units)
+
+
+def _link(units: list[bytes]) -> bytes:
     if len(units) < 2:
         return b"".join(units)
     from faultcuda._sim import ptx

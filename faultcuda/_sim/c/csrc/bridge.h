@@ -9,7 +9,7 @@ enum { NOT_INITIALIZED = 3, UNLOADING = 4, NOT_STARTED = -1 };
 
 /* What nvcc's code says at start-up. The simulator reads the list when it has grown. */
 struct registration {
-    enum { KERNEL, VARIABLE, MANAGED_VARIABLE } kind;
+    enum { BINARY, KERNEL, VARIABLE, MANAGED_VARIABLE } kind;
     const void *binary, *address, *name;
 };
 

@@ -9,7 +9,7 @@ typedef struct {
 
 /* A binary's handle is its address, and a kernel's that of its host function. */
 
-PUBLIC void *__cudaRegisterFatBinary(void *binary) { return binary; }
+PUBLIC void *__cudaRegisterFatBinary(void *binary) { return faultcuda_register((struct registration){.binary = binary}), binary; }
 PUBLIC void __cudaRegisterFatBinaryEnd(void) {}
 PUBLIC void __cudaUnregisterFatBinary(void) {}
 PUBLIC void __cudaRegisterHostVar(void) {}

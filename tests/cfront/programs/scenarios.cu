@@ -1,0 +1,73 @@
+// `scenarios NAME` does one thing that the tests watch from outside.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "probes.h"
+
+__global__ void put(int *p, int v) { *p = v; }
+
+PROBE(leak_after_unmodelled_call) {
+    cudaIpcMemHandle_t handle;
+    for (int i = 0; i < 2; i++) SEE(cudaIpcGetMemHandle(&handle, ints()));
+    std::abort();
+}
+
+PROBE(wait_in_a_call) {
+    OK(cudaLaunchHostFunc(0, [](void *) { std::puts("waiting"), std::fflush(stdout), sleep(100); }, nullptr));
+    OK(cudaDeviceSynchronize());
+}
+
+PROBE(wait_outside_a_call) {
+    OK(cudaFree(ints()));
+    std::puts("waiting"), std::fflush(stdout), sleep(100);
+}
+
+PROBE(hang_on_failure) {
+    void *pointer;
+    if (cudaMalloc(&pointer, 8)) pause();
+    cudaFree(pointer);
+}
+
+PROBE(touch_device_memory) { SEE(*ints()); }
+
+PROBE(stray_kernel) {
+    put<<<1, 1>>>(ints() + 1, 0);
+    SEE(cudaDeviceSynchronize());
+}
+
+PROBE(worker_frees_twice_on_failure) {
+    std::thread([] {
+        int *pointer = ints();
+        put<<<1, 1>>>(pointer, 1);
+        if (cudaGetLastError()) cudaFree(pointer);
+        cudaFree(pointer);  // again
+    }).join();
+}
+
+PROBE(start_twice) {
+    void *pointer;
+    SEE(cudaMalloc(&pointer, 8));
+    SEE(cudaMalloc(&pointer, 8));
+}
+
+PROBE(hardware) {
+    cudaDeviceProp properties;
+    int count;
+    OK(cudaGetDeviceCount(&count) || cudaGetDeviceProperties(&properties, count - 1));
+    std::printf("%d %d.%d %zu\n", count, properties.major, properties.minor, properties.totalGlobalMem);
+    put<<<1, 1>>>(ints(), 1);
+    SEE(cudaGetLastError());
+}
+
+PROBE(plugin) {
+    for (int round = 1; round <= 2; round++) {
+        void *library = dlopen(std::getenv("PLUGIN"), RTLD_NOW);
+        int result = 0;
+        AFTER(((int (*)(int, int *))dlsym(library, "square"))(round + 2, &result), result);
+        dlclose(library);
+    }
+}
+
+int main(int, char **arguments) { probes().at(arguments[1])(); }

@@ -1,0 +1,24 @@
+"""Probes in C++, against what an H200 answered. On a GPU this checks the recording."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from faultcuda._native.library import STAND_IN
+
+RECORDED = json.loads(Path(__file__).with_name("h200.json").read_text())
+EACH_PROBE = 'for name in $("$0"); do "$0" $name > $name.txt || echo exit $? >> $name.txt; done'
+
+
+@pytest.fixture(scope="module")
+def probes(toolkit):
+    old = toolkit.build("old_gpu.o", "-c", "-gencode=arch=compute_75,code=sm_75", "old_gpu.cu")
+    # PyPI has no libcuda.so to link with, and the stand-in has its name and its symbols.
+    return toolkit.build("probes", "-arch=sm_90", "probes.cu", old, STAND_IN)
+
+
+def test_the_probes_agree_with_a_gpu(probes, cli, tmp_path):
+    done = cli("run", "sh", "-c", EACH_PROBE, probes)
+    assert {path.stem: path.read_text().splitlines() for path in tmp_path.glob("*.txt")} == RECORDED, done.stderr
+    assert done.test("probes")["notes"] == []

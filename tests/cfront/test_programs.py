@@ -1,0 +1,133 @@
+"""C++ programs under `faultcuda run` and `faultcuda sweep`. On a GPU the same findings are expected."""
+
+import subprocess
+from operator import contains
+from pathlib import Path
+
+import pytest
+from children import environment, replay
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def errors(done):
+    """Each error finding's kind, with the text of the lines where the call failed and where the cause lies."""
+    return sorted(
+        (each["kind"], source(each["site"]), source(each["cause"][0]["site"]))
+        for each in done.report["findings"]
+        if each["severity"] == "error"
+    )
+
+
+def source(site):
+    path, _, line = site.rpartition(":")
+    return Path(path).read_text().splitlines()[int(line) - 1]
+
+
+def has(done, *expected):
+    """Whether the errors are just these, each given by a part of each of the three texts."""
+    found = errors(done)
+    return len(found) == len(expected) and all(any(all(map(contains, f, parts)) for f in found) for parts in expected)
+
+
+# A GPU gives these too. Where an earlier error is pending, late_destructor's guard skips the release.
+FOUNDING_BUGS = {
+    "late_destructor": [
+        ("crash", "cudaStreamDestroy", "throw"),
+        ("leak", "cudaMemsetAsync", "cudaStreamCreate"),
+        ("leak", "download", "cudaStreamCreate"),
+    ],
+    "unchecked_launch": [("swallowed", "iota<<<", "iota<<<")],
+    "leaky_gather": [
+        ("leak", "&on_indices", "&on_source"),
+        ("leak", "&on_stride", "&on_indices"),
+        ("leak", "&out", "&on_stride"),
+        ("leak", "<<<", "&out"),
+    ],
+}
+
+
+def example(toolkit, name, *flags):
+    return toolkit.build("".join([name, *flags]), "-g", *flags, EXAMPLES / "cpp" / f"{name}.cu")
+
+
+@pytest.mark.parametrize("name", FOUNDING_BUGS)
+def test_a_founding_bug_is_found(name, toolkit, cli, tmp_path, device):
+    done = cli("sweep", example(toolkit, name))
+    assert done.status == 1
+    assert has(done, *FOUNDING_BUGS[name]), done.stderr
+    finding = done.report["findings"][0]
+    again = replay(tmp_path, device, finding)
+    assert (again.status, finding["message"] in again.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("name", FOUNDING_BUGS)
+def test_its_fixed_form_is_clean(name, toolkit, cli):
+    done = cli("sweep", example(toolkit, name, "-DFIXED"), options=["--fail-under=100"])
+    assert (done.status, errors(done)) == (0, []), done.stderr
+    assert done.report["tests"][0]["trials"] > 5
+
+
+@pytest.mark.parametrize(("flags", "status"), [((), 134), (("-DFIXED",), 0)])
+def test_owners_that_die_as_the_runtime_unloads(flags, status, toolkit, cli):
+    done = cli("run", example(toolkit, "late_destructor", *flags), options=["--inject=exit=unloading"])
+    assert (done.status, done.report["tests"][0]["fired"] > 0) == (status, True), done.stderr
+
+
+def test_thrust_gives_the_right_answer_and_can_be_swept(toolkit, cli):
+    program = toolkit.build("thrust", "-arch=sm_90", "thrust.cu")
+    values = sorted(i * 2654435761 % 2**32 % 1000003 for i in range(100_000))
+    expected = [sum(values), values[0], values[-1], sum(i * value for i, value in enumerate(values))]
+    assert list(map(int, cli("run", program, "100000").stdout.split())) == expected
+    done = cli("sweep", program, "100000", options=["--max-trials=16"])
+    result = done.test("100000")
+    assert (result["trials"], result["notes"]) == (16, [])
+    # Thrust throws from device_vector's destructor when cudaFree fails.
+    assert {(each["kind"], "CUDA free failed" in each["details"]) for each in result["findings"]} == {("crash", True)}
+
+
+@pytest.mark.parametrize(("leaky", "status"), [("OFF", 0), ("ON", 8)])
+def test_ctest_is_gated(leaky, status, toolkit, device):
+    build, variables = toolkit.folder / "cmake", environment(device, **toolkit.variables)
+    with toolkit.alone("cmake"):
+        for arguments in ["-S", EXAMPLES / "cmake", "-B", build, f"-DLEAKY={leaky}"], ["--build", build]:
+            subprocess.run(["cmake", *arguments], env=variables, check=True)
+        done = subprocess.run(["ctest", "--output-on-failure"], cwd=build, env=variables, capture_output=True, text=True)
+    assert (done.returncode, "leak: 11 bytes" in done.stdout) == (status, bool(status)), done.stdout
+
+
+def test_a_library_of_several_units_is_loaded_and_loaded_again(scenarios, library, cli):
+    done = cli("run", scenarios, "plugin", PLUGIN=str(library))
+    assert [line for line in done.stdout.splitlines() if line.startswith("result")] == ["result = 109", "result = 116"]
+
+
+def test_a_double_free_on_another_thread(scenarios, cli):
+    done = cli("run", scenarios, "worker_frees_twice_on_failure", options=["--inject=launch=no_kernel_image,kernel=put*"])
+    assert has(done, ("invalid-release", "put<<<", "// again")), done.stderr
+
+
+def test_a_hang_shows_where(scenarios, cli):
+    done = cli("sweep", scenarios, "hang_on_failure", options=["--timeout=1", "--inject=malloc=oom"])
+    (finding,) = done.report["findings"]
+    assert (finding["kind"], "hang_on_failure" in finding["details"]) == ("hang", True)
+
+
+def test_the_runtime_remembers_that_it_could_not_start(scenarios, cli):
+    done = cli("run", scenarios, "start_twice", options=["--inject=init=no_device"])
+    assert done.stdout == "cudaMalloc(&pointer, 8) = 100\n" * 2
+
+
+def test_the_host_cannot_touch_device_memory(scenarios, cli):
+    assert cli("run", scenarios, "touch_device_memory").status == 139
+
+
+def test_a_kernels_fault_is_explained_on_the_programs_stderr(scenarios, cli):
+    done = cli("run", "sh", "-c", f"{scenarios} stray_kernel 2> errors; cat errors", on="sim")
+    assert "cudaDeviceSynchronize() = 700" in done.stdout
+    assert "0 bytes past the end of a block of 4 bytes" in done.stdout
+
+
+def test_the_hardware_is_as_asked_and_may_be_too_old_for_the_program(scenarios, cli):
+    options = ["--sim-devices=2", "--sim-capability=7.0", "--sim-memory=1GiB"]
+    done = cli("run", scenarios, "hardware", options=options, on="sim")
+    assert done.stdout == f"2 7.0 {2**30}\ncudaGetLastError() = 209\n"
