@@ -15,7 +15,19 @@ _OWNERS = _HERE + "raii"
 _IN_CHECKOUT = os.path.dirname(os.path.dirname(__file__)) == os.getcwd()
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _RUNNERS = {"_pytest", "pytest", "pluggy", "pytest_asyncio", "xdist", "execnet", "hypothesis", "coverage"}
-_VENDORS = {"cuda", "cupy", "cupyx", "cupy_backends", "jax", "jaxlib", "numba", "numba_cuda", "numpy", "torch"}
+_VENDORS = {
+    "cuda",
+    "cupy",
+    "cupyx",
+    "cupy_backends",
+    "jax",
+    "jaxlib",
+    "numba",
+    "numba_cuda",
+    "numpy",
+    "nvidia",
+    "torch",
+}
 
 
 @cache

@@ -24,7 +24,7 @@ def faultcuda_empty_pools() -> dict[str, int]:
 
 def _empty_torch(torch: Any) -> int:
     with suppress(RuntimeError):  # The device is broken, or a capture is open.
-        # cuBLAS's workspaces count as bytes in use. But a captured graph, which has a pool of its own, points into them.
+        # cuBLAS's workspaces count as bytes in use. But a captured graph, which has its own pool, points into them.
         if not any(any(segment["segment_pool_id"]) for segment in torch.cuda.memory_snapshot()):
             torch._C._cuda_clearCublasWorkspaces()
         if not torch.cuda.is_current_stream_capturing():

@@ -26,6 +26,9 @@ class Effect(Flag):
     reports_memory = auto()
 
 
+_NO_EFFECT = Effect(0)
+
+
 @dataclass(frozen=True, eq=False)
 class Kind:
     """A kind of resource."""
@@ -66,7 +69,7 @@ class Function:
     family: str | None = None
     arguments: tuple[str, ...] = ()
     """The roles of its leading C arguments, as the table spells them."""
-    effects: Effect = Effect(0)
+    effects: Effect = _NO_EFFECT
 
     @property
     def is_runtime(self) -> bool:
@@ -94,7 +97,7 @@ class Function:
 
 
 def _by_name(name: str) -> Effect:
-    return Effect.survives_sticky if _SURVIVES_STICKY.match(name) else Effect(0)
+    return Effect.survives_sticky if _SURVIVES_STICKY.match(name) else _NO_EFFECT
 
 
 def _read_table() -> dict[str, Function]:

@@ -79,16 +79,16 @@ class Native:
 
     def arm(self, fault: Fault) -> Tally:
         """A fault that `environment` gave this process is armed already, and its tally is returned."""
-        slot = next((slot for slot, spec in self._unclaimed.items() if spec == str(fault)), None)
-        if slot is None and (slot := self._shim.faultcuda_arm(ctypes.byref(rules.encode(fault)))) < 0:
+        slot = next((slot for slot, spec in self._unclaimed.items() if spec == str(fault)), -1)
+        if slot < 0 and (slot := self._shim.faultcuda_arm(ctypes.byref(rules.encode(fault)))) < 0:
             raise UsageError(rules.TOO_MANY)
         self._unclaimed.pop(slot, None)
         self._armed.append(tally := Tally(self._shim, slot, fault))
         self._follow_threads()
         return tally
 
-    def disarm(self, tally: Tally) -> None:
-        if tally in self._armed and tally.slot >= len(self._inherited):
+    def disarm(self, tally: object) -> None:
+        if isinstance(tally, Tally) and tally in self._armed and tally.slot >= len(self._inherited):
             self._armed.remove(tally)
             self._shim.faultcuda_disarm(_WORD(tally.slot))
             self._follow_threads()

@@ -18,7 +18,8 @@ _SYSTEM = re.compile(
     r"(ld|libc|libdl|libpthread|libstdc\+\+|libc\+\+\w*|libgcc_s|libffi|lib[at]san)[-.]|(lib)?python\d"
 )
 _NVIDIA = re.compile(
-    r"lib(cuda|cudart)\.|lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nccl|npp|nvidia|nvshmem)"
+    r"lib(cuda|cudart)\.|lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nccl|npp|nvidia)"
+    r"|libnv(rtc|JitLink|jpeg|shmem|vm)"
 )
 _FRAMEWORK = re.compile(r"/(cupy|cupy_backends|jax_plugins|jaxlib)/|/lib(torch|c10|caffe2)[^/]*$")
 _OWNED_BY_CUPY_USERS = re.compile(r"/cupy(_backends/cuda/api/\w+|/cuda/(stream|graph|texture))\.[^/]*$")

@@ -16,7 +16,8 @@ _ANY_CONTIGUOUS = 0x98
 
 def address(value: Any) -> int:
     """The number behind anything that cuda-python takes as a handle or a pointer. Raises TypeError as it would."""
-    return _reader(type(value))(value)
+    kind: type = type(value)
+    return _reader(kind)(value)
 
 
 @cache
@@ -49,9 +50,16 @@ def size_of(args: tuple[Any, ...], positions: list[int]) -> int:
     return factors[0] * prod(each or 1 for each in factors[1:]) if factors else 0
 
 
+def _channel_bytes(descriptor: Any) -> int:
+    try:
+        return _CHANNEL_BYTES.get(int(descriptor.Format), 1)
+    except ValueError:  # It is unset, which the binding passes on to CUDA.
+        return 0
+
+
 def _factor(value: Any) -> int:
     if hasattr(value, "Width"):
-        texel = value.NumChannels * _CHANNEL_BYTES.get(int(value.Format), 1)
+        texel = value.NumChannels * _channel_bytes(value)
         return int(texel * value.Width * (value.Height or 1) * (getattr(value, "Depth", 0) or 1))
     if hasattr(value, "width"):
         return int(value.width * (value.height or 1) * (value.depth or 1))

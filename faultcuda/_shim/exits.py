@@ -21,7 +21,7 @@ def watch_exit(watch: Watch, faults: list[Fault]) -> None:
 
     def hear_unraisable(event: "sys.UnraisableHookArgs") -> None:
         if event.exc_value:
-            watch.hear(event.exc_value)
+            watch.hear(event.exc_value, event.object)
         sys.__unraisablehook__(event)
 
     def hear_finalizer(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:

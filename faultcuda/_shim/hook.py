@@ -9,6 +9,7 @@ from typing import Any
 from .._catalog import KINDS, Effect, Error, Function, bindings, describe, find_error, status_error
 from .._records import BadRelease, Call, Firing, Run
 from .arguments import WRONG_ARGUMENTS, address, size_of
+from .device import Real
 from .effects import EFFECTS, Args, Result
 from .ledger import Entry
 from .shim import Shim
@@ -29,7 +30,7 @@ class Hook:
         self.real = shim.device.function(function.name)
         self.is_runtime = function.is_runtime
         self.starts_runtime = function.is_runtime and function.can_fail
-        self.bare = bindings.functions()[function.name]
+        self.bare: Real = bindings.functions()[function.name]
         self.signature = signature(self.bare)
         self.arity = len(self.signature.parameters)
         self.sizes = function.inputs("size")
@@ -206,7 +207,10 @@ class Releaser(Hook):
             return (self.status(None),)
         error = find_error(self.book.kind.bad_release)
         self.shim.log.trace.append(site.failed(error.name))
-        self._report(site, handle, "it was already released", earlier.call)
+        holder = self.shim.ledger.holder(handle) if self.book.kind.name.endswith("memory") else None
+        self._report(
+            site, handle, _reason(handle, holder) if holder else "it was already released", holder or earlier.call
+        )
         return self.failure(error)
 
     def _report(self, site: Site, handle: int, reason: str, earlier: Call | None) -> None:

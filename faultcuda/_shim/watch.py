@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from types import CodeType
 from typing import ClassVar
@@ -88,7 +89,7 @@ class Watch:
 
         def hear(event: "sys.UnraisableHookArgs") -> None:
             if self.engaged and event.exc_value:
-                self.hear(event.exc_value)
+                self.hear(event.exc_value, event.object)
             else:
                 previous(event)
 
@@ -98,9 +99,11 @@ class Watch:
         finally:
             sys.unraisablehook = previous
 
-    def hear(self, error: BaseException) -> None:
-        """Record an exception that left a destructor."""
+    def hear(self, error: BaseException, destructor: object = None) -> None:
+        """Record an exception that left a destructor. Cython gives a `__dealloc__` no frame, only its name."""
         raised = record_exception(error)
+        if isinstance(destructor, str) and raised.stack:
+            raised = replace(raised, stack=(*raised.stack[:-1], raised.stack[-1]._replace(function=destructor)))
         if raised not in self.log.run.unraisable:
             self.log.note(Run(unraisable=[raised]))
 

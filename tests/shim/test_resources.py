@@ -134,6 +134,11 @@ def test_the_life_of_a_resource(watch, keep, case):
         assert (bad.call.handle, bad.earlier.function) == (live.handle, releaser)
 
 
+def test_a_call_that_cuda_would_refuse_can_be_failed_too(watch):
+    with inject(malloc="oom"):
+        assert cu.cuArrayCreate(cu.CUDA_ARRAY_DESCRIPTOR()) == (2, None)
+
+
 def test_the_primary_context_needs_as_many_releases_as_retains(watch):
     cu.cuDevicePrimaryCtxRetain(0), cu.cuDevicePrimaryCtxRetain(0)
     counts = [len(watch.live()), cu.cuDevicePrimaryCtxRelease(0), len(watch.live()), cu.cuDevicePrimaryCtxRelease(0)]

@@ -119,7 +119,8 @@ def test_names_that_were_imported_before_the_shim_are_reached(device, monkeypatc
         from faultcuda import inject
         with inject(malloc="oom", times=5):
             from cuda.bindings.runtime import cudaMalloc as later
-            print(*(int(each(8)[0]) for each in (cudaMalloc, alias, table["allocate"], Holder().allocate, later, later)))
+            ways = cudaMalloc, alias, table["allocate"], Holder().allocate, later, later
+            print(*(int(each(8)[0]) for each in ways))
     """
     monkeypatch.setenv("FAULTCUDA_DEVICE", device)
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2 2 2 2 2 0\n"

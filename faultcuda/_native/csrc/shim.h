@@ -98,9 +98,15 @@ static inline uint64_t mix(uint64_t key, uint64_t word) {
 
 /* sites.c, unwind.c and python.c: where a call comes from. */
 
+struct walk {
+    int depth;
+    uint64_t key;
+    uintptr_t stacks[MAX_FRAMES], addresses[MAX_FRAMES];
+};
+
 struct site *site_of(const char *function, uint64_t key, uintptr_t stack, uintptr_t caller);
 void reach(struct site *);
-int unwind(uintptr_t stack, uintptr_t caller, uintptr_t addresses[MAX_FRAMES]);
+const struct walk *unwind(uintptr_t stack, uintptr_t caller);
 struct frame *native_frame(uintptr_t address);
 bool is_interpreter(uintptr_t function);
 uint64_t python_key(uint64_t key);

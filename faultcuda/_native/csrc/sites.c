@@ -1,10 +1,11 @@
 /* Where calls come from. Each distinct stack is described once, so that a repeated call costs one look-up. */
 #include "shim.h"
 
-static struct site *describe(const char *function, const uintptr_t *addresses, int depth, bool with_python) {
+static struct site *describe(const char *function, const struct walk *walk) {
     struct frame *frames[2 * MAX_FRAMES];
-    for (int i = 0; i < depth; i++) frames[i] = native_frame(addresses[i]);
-    if (with_python) depth += python_frames(frames + depth);
+    int depth = 0;
+    for (; walk && depth < walk->depth; depth++) frames[depth] = native_frame(walk->addresses[depth]);
+    if (walk) depth += python_frames(frames + depth);
     struct site *site = allocate(sizeof *site + depth * sizeof *frames);
     char *name = keep_text(function);
     if (trace->lost) return NULL;
@@ -16,12 +17,10 @@ static struct site *describe(const char *function, const uintptr_t *addresses, i
 
 /* `key` tells apart calls from one stack. With no `caller`, the site has no frames. Null if the trace is full. */
 struct site *site_of(const char *function, uint64_t key, uintptr_t stack, uintptr_t caller) {
-    uintptr_t addresses[MAX_FRAMES];
-    int depth = caller ? unwind(stack, caller, addresses) : 0;
-    for (int i = 0; i < depth; i++) key = mix(key, addresses[i]);
-    key = mix(caller ? python_key(key) : key, 'S');
+    const struct walk *walk = caller ? unwind(stack, caller) : NULL;
+    key = mix(walk ? python_key(mix(key, walk->key)) : key, 'S');
     struct site *site = look_up(key);
-    if (!site && (site = describe(function, addresses, depth, caller))) insert(site, key);
+    if (!site && (site = describe(function, walk))) insert(site, key);
     return site;
 }
 

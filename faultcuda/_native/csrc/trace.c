@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -18,19 +19,25 @@ static struct trace unusable = {.lost = ENOMEM};
 struct trace *trace = &unusable;
 bool is_published;
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static bool locked;
 static struct entry *buckets[1 << 17];
 static char folder[PATH_MAX - 32], path[PATH_MAX];
 static size_t file_size; /* 0 while there is no file. */
 static void *copy_for_child;
 
-void lock(void) { pthread_mutex_lock(&mutex); }
-void unlock(void) { pthread_mutex_unlock(&mutex); }
+static bool try_lock(void) { return !__atomic_exchange_n(&locked, true, __ATOMIC_ACQUIRE); }
+
+/* Half the price of a mutex. It is held for nanoseconds, or else for so long that polling costs nothing. */
+void lock(void) {
+    for (unsigned tries = 0; !try_lock(); tries++) tries < 100 ? sched_yield() : usleep(100);
+}
+
+void unlock(void) { STORE(locked, false); }
 
 /* For a signal handler, whose own thread may have the lock. */
 bool lock_soon(void) {
     for (int tries = 0; tries < 200; tries++, usleep(1000))
-        if (!pthread_mutex_trylock(&mutex)) return true;
+        if (try_lock()) return true;
     return false;
 }
 

@@ -2,6 +2,7 @@
  *
  * The compiler's unwinder takes microseconds. But a function that is at the same address with the same stack pointer
  * has its return address in the same place as before, so each step is remembered and later costs one load.
+ * So are the latest whole walks, whose loads need not wait for each other.
  */
 #include "shim.h"
 
@@ -15,12 +16,8 @@ struct step {
     uintptr_t outer_stack; /* 0 at the outermost frame. */
 };
 
-struct walk {
-    uintptr_t innermost_stack, stacks[MAX_FRAMES], *addresses;
-    int depth;
-};
-
 static struct step steps[1 << 13];
+static struct walk walks[1 << 8];
 
 static struct step *step_at(uintptr_t stack, uintptr_t address) { return &steps[(stack / 16 ^ address) % LENGTH(steps)]; }
 
@@ -29,28 +26,38 @@ __attribute__((no_sanitize("address", "thread"))) static uintptr_t return_addres
     return ((uintptr_t *)stack)[-1];
 }
 
-static int retrace(uintptr_t stack, uintptr_t address, uintptr_t *addresses) {
-    for (int depth = 0; depth < MAX_FRAMES;) {
+static bool is_current(const struct walk *walk, uintptr_t stack, uintptr_t caller) {
+    if (walk->stacks[0] != stack || walk->addresses[0] != caller) return false;
+    for (int i = 1; i < walk->depth; i++)
+        if (return_address(walk->stacks[i]) != walk->addresses[i]) return false;
+    return true;
+}
+
+static bool retrace(struct walk *walk, uintptr_t stack, uintptr_t address) {
+    for (walk->depth = 0; walk->depth < MAX_FRAMES; address = return_address(stack)) {
         struct step *step = step_at(stack, address);
-        if (step->stack != stack || step->address != address) return 0;
-        addresses[depth++] = address;
-        if (!(stack = step->outer_stack)) return depth;
-        address = return_address(stack);
+        if (step->stack != stack || step->address != address) return false;
+        walk->stacks[walk->depth] = stack;
+        walk->addresses[walk->depth++] = address;
+        if (!(stack = step->outer_stack)) break;
     }
-    return MAX_FRAMES;
+    return true;
 }
 
 static _Unwind_Reason_Code visit(struct _Unwind_Context *frame, void *state) {
     struct walk *walk = state;
     uintptr_t stack = _Unwind_GetCFA(frame), address = _Unwind_GetIP(frame);
-    if (!walk->depth && stack < walk->innermost_stack) return _URC_NO_REASON;
+    if (!walk->depth && stack < walk->stacks[0]) return _URC_NO_REASON;
     if (!address) return _URC_END_OF_STACK;
     walk->stacks[walk->depth] = stack;
     walk->addresses[walk->depth++] = address;
     return walk->depth == MAX_FRAMES || is_interpreter(_Unwind_GetRegionStart(frame)) ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
-static void remember(const struct walk *walk) {
+static void walk_anew(struct walk *walk, uintptr_t stack) {
+    walk->depth = 0;
+    walk->stacks[0] = stack;
+    _Unwind_Backtrace(visit, walk);
     for (int i = 0; i < walk->depth && i < MAX_FRAMES - 1; i++) {
         uintptr_t outer = i + 1 < walk->depth ? walk->stacks[i + 1] : 0;
         if (!outer || return_address(outer) == walk->addresses[i + 1])
@@ -58,13 +65,13 @@ static void remember(const struct walk *walk) {
     }
 }
 
-int unwind(uintptr_t stack, uintptr_t caller, uintptr_t addresses[MAX_FRAMES]) {
-    int depth = retrace(stack, caller, addresses);
-    if (depth) return depth;
-    struct walk walk = {.innermost_stack = stack, .addresses = addresses};
-    _Unwind_Backtrace(visit, &walk);
-    remember(&walk);
-    return walk.depth;
+const struct walk *unwind(uintptr_t stack, uintptr_t caller) {
+    struct walk *walk = &walks[mix(stack, caller) % LENGTH(walks)];
+    if (is_current(walk, stack, caller)) return walk;
+    if (!retrace(walk, stack, caller)) walk_anew(walk, stack);
+    walk->key = 0;
+    for (int i = 0; i < walk->depth; i++) walk->key = mix(walk->key, walk->addresses[i]);
+    return walk;
 }
 
 /* On entry the frame's place is an address in this process. It becomes one in the binary's file. */

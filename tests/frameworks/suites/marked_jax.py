@@ -1,0 +1,35 @@
+import jax
+import numpy as np
+import pytest
+
+from faultcuda import inject
+
+double = jax.jit(lambda values: values * 2)
+
+
+def total():
+    return np.asarray(double(np.ones(1024, "f4"))).sum()
+
+
+def test_warms_the_pool():
+    assert total() == 2048
+
+
+@inject(malloc="oom", times="always")
+def test_failed_allocation():
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="RESOURCE_EXHAUSTED"):
+        total()
+
+
+def test_after_the_allocation():
+    assert total() == 2048
+
+
+@inject(launch="no_kernel_image")
+def test_rejected_launch():
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="NO_BINARY_FOR_GPU"):
+        total()
+
+
+def test_after_the_launch():
+    assert total() == 2048

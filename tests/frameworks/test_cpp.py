@@ -1,0 +1,35 @@
+"""The founding bugs in C++, built by plain nvcc with its static runtime."""
+
+import subprocess
+from pathlib import Path
+from shutil import which
+
+import pytest
+from children import run_faultcuda
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not which("nvcc"), reason="needs nvcc")]
+EXAMPLES = Path(__file__).parents[2] / "examples" / "cpp"
+
+
+@pytest.mark.parametrize(
+    ("name", "spec", "kind", "line"),
+    [
+        ("late_destructor", "exit=unloading", "crash", "cudaStreamDestroy(old)"),
+        ("unchecked_launch", "launch=no_kernel_image,kernel=iota", "swallowed", "iota<<<"),
+        ("leaky_gather", "launch=no_kernel_image,kernel=gather*", "leak", "gather<int><<<"),
+    ],
+)
+def test_the_bug_is_found_at_its_line_and_the_fix_is_clean(tmp_path, name, spec, kind, line):
+    source = EXAMPLES / f"{name}.cu"
+    builds = [
+        subprocess.Popen(["nvcc", "-g", "-arch=native", f"-D{form}", source, "-o", tmp_path / form])
+        for form in ("BUGGY", "FIXED")
+    ]
+    assert [build.wait() for build in builds] == [0, 0]
+    buggy, fixed = (
+        run_faultcuda(EXAMPLES, "gpu", "sweep", f"--inject={spec}", "--", tmp_path / form)
+        for form in ("BUGGY", "FIXED")
+    )
+    number = next(number for number, text in enumerate(source.read_text().splitlines(), 1) if line in text)
+    assert {(each["kind"], each["site"]) for each in buggy.report["findings"]} == {(kind, f"{name}.cu:{number}")}
+    assert (fixed.report["findings"], fixed.report["tests"][0]["trials"]) == ([], 1)
