@@ -77,11 +77,12 @@ def test_a_cubin_runs_where_its_architecture_does():
     assert ok(rt.cudaGetDeviceProperties(0)).maxThreadsPerMultiProcessor == 1536
 
 
-def test_a_cubin_from_elsewhere_is_not_modelled(monkeypatch):
-    cubin = compiled("sm_90")
+def test_a_cubin_from_elsewhere_runs_only_if_it_has_line_information(monkeypatch):
+    plain, *informative = (compiled("sm_90", None, *options) for options in ([], ["-lineinfo"], ["-G"]))
     monkeypatch.setattr(images, "_sources", {})
-    with pytest.raises(Unmodelled, match="PTX"):
-        kernel(image=cubin + b"unlike any that was loaded before")
+    assert all(map(runs, informative))
+    with pytest.raises(Unmodelled, match="-lineinfo"):
+        kernel(image=plain + b"unlike any that was loaded before")
 
 
 def fat_binary(text, architecture, flags=0):
@@ -93,7 +94,7 @@ def test_fat_binaries():
     assert runs(fat_binary(ptx(), 75))
     assert cu.cuModuleLoadFatBinary(fat_binary(ptx(), 100))[0] == 209
     compressed = fat_binary(b"squeezed" * 8, 75, flags=0x8000)
-    with pytest.raises(Unmodelled, match="PTX"):
+    with pytest.raises(Unmodelled, match=r"PTX|cuobjdump"):
         cu.cuModuleLoadFatBinary(compressed)
     _sim.remember(compressed, ptx())
     assert runs(compressed)

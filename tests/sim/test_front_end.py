@@ -7,10 +7,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from simulated import D2H, H2D, compiled, cu, kernel, launch, ok, read, rt
+from simulated import D2H, H2D, cu, kernel, ok, read, rt
 
 from faultcuda import _sim
 from faultcuda._errors import Unmodelled, UsageError
+from faultcuda._sim.python import NEED_NO_DEVICE
 from faultcuda._sim.python.signatures import Signature
 from faultcuda._sim.python.versions import modelled_function
 from faultcuda._sim.table import FUNCTIONS, perform
@@ -18,11 +19,9 @@ from faultcuda._sim.table import FUNCTIONS, perform
 SIGNATURES = {
     name: Signature(name, bare.__doc__)
     for name, bare in (cu.bare | rt.bare).items()
-    if name.startswith("cu") and not isinstance(bare, type) and name != "cuGetProcAddress"
+    if name.startswith("cu") and not isinstance(bare, type) and name not in {*NEED_NO_DEVICE, "cuGetProcAddress"}
 }
-MODELLED = sorted(
-    name for name, signature in SIGNATURES.items() if modelled_function(signature) and name != "cuGetProcAddress"
-)
+MODELLED = sorted(name for name, signature in SIGNATURES.items() if modelled_function(signature))
 
 
 def api_of(name):
@@ -168,13 +167,3 @@ def test_the_launches_that_only_c_has():
 def test_impossible_hardware_is_refused(settings):
     with pytest.raises(UsageError):
         _sim.start(**settings)
-
-
-@pytest.mark.parametrize("option", ["-lineinfo", "-G"])
-def test_a_cubin_from_elsewhere_runs_if_it_has_line_information(option, monkeypatch):
-    monkeypatch.setattr("faultcuda._sim.python.remember", lambda image, ptx: None)
-    pointer = ok(rt.cudaMalloc(4))
-    ok(launch(kernel(image=compiled("sm_90", None, option)), pointer))
-    assert read(pointer) == b"\7\0\0\0"
-    with pytest.raises(Unmodelled, match="-lineinfo"):
-        kernel(image=compiled("sm_90", None, "-Xptxas=-O1"))

@@ -20,8 +20,10 @@ def checked(result):
 
 
 def toolkit():
-    """The folder of the CUDA toolkit, whose headers NVRTC lacks, or None."""
-    folders = [Path("/usr/local/cuda"), Path(sysconfig.get_path("purelib"), "nvidia/cu13")]
+    """The folder of the CUDA toolkit, whose headers NVRTC lacks, or None. Only those of CUDA 13 are looked for."""
+    if nvrtc.nvrtcVersion()[1] != 13:
+        return None
+    folders = [Path(sysconfig.get_path("purelib"), "nvidia/cu13"), Path("/usr/local/cuda")]
     return next((folder for folder in folders if (folder / "include/cccl").is_dir()), None)
 
 

@@ -145,7 +145,7 @@ def fma64(a: Array, b: Array, c: Array, mode: str = "rn") -> Array:
         return result
     a, b, c = np.broadcast_arrays(a, b, c)
     finite = np.isfinite(a) & np.isfinite(b)
-    result = np.where(unusual, np.where(finite & np.isinf(c), c, product + c), result)
+    result = np.where(unusual, np.where((finite & np.isinf(c)) | np.isnan(c), c + c, product + c), result)
     for index in np.flatnonzero(unusual & finite & np.isfinite(c) & (a != 0) & (b != 0)):
         result[index] = _exact_fma(a.item(index), b.item(index), c.item(index), mode)
     return result

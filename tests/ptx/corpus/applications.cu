@@ -139,7 +139,7 @@ __device__ int negated(int x) { return -x; }
 __device__ int halved(int x) { return x / 2; }
 __device__ int (*const steps[])(int) = {negated, halved};
 KERNEL(packed_records_and_callbacks, 2, 40) {
-  auto twice = [&](auto f, auto x) { return f(f(x)); };
+  auto twice = [&](int (*f)(int), int x) { return f(f(x)); };
   ((Record *)out)[ID] = bumped(((const Record *)in)[ID], twice(steps[in[ID] & 1], int(in[ID + 1] >> 3)));
 }
 
