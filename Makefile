@@ -31,4 +31,5 @@ $(VENV)/installed: pyproject.toml setup.py faultcuda/_catalog/table.py $(shell f
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
 	$(BIN)/python -m pip install --quiet --editable '.[cuobjdump]' --group dev
+	$(BIN)/python -m compileall -q faultcuda plugins kernels
 	touch $@

@@ -5,17 +5,18 @@ import resource
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import entry_points
 from pathlib import Path
 
 ROUNDS = 25
-STARTS = {"without it": [], "installed, unused": ["-p", "faultcuda._entry"], "on": ["-p", "faultcuda"]}
+OTHERS = [f"-pno:{name}" for name in entry_points(group="pytest11").names - {"faultcuda"}]
+STARTS = {"without it": ["-pno:faultcuda"], "installed, unused": [], "on": ["-pfaultcuda"]}
 
 
 def cpu_seconds(folder, arguments):
-    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "FAULTCUDA_DEVICE": "sim"}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    environment = os.environ | {"FAULTCUDA_DEVICE": "sim"}
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    command = [sys.executable, "-m", "pytest", "-q", *arguments]
+    command = [sys.executable, "-m", "pytest", "-q", *OTHERS, *arguments]
     subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

@@ -1,21 +1,24 @@
 """Fault injection for CUDA code. PYTEST_DONT_REWRITE"""
 
+import sys
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._errors import FaultcudaError
-
 if TYPE_CHECKING:
+    from ._errors import FaultcudaError
     from ._marks import inject, sweep
 
 __all__ = ["FaultcudaError", "inject", "sweep"]
 
 pytest_plugins = ["faultcuda._entry"]
 
+# pytest would recompile each of our modules for its assertions, at every start if it cannot cache them.
+for _finder in sys.meta_path:
+    getattr(_finder, "_must_rewrite", set()).difference_update(["faultcuda", "faultcuda_kernels", "faultcuda_plugins"])
+
 
 def __getattr__(name: str) -> object:
     # pytest imports this package at every start, whether or not faultcuda is used.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from . import _marks
-
-    return getattr(_marks, name)
+    return getattr(import_module("._errors" if name == "FaultcudaError" else "._marks", __name__), name)

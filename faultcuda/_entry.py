@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from ._errors import FaultcudaError, nearest
+from ._errors import FaultcudaError, nearest, require_linux
 from ._options import OPTIONS
 
 SESSION = "faultcuda-session"
@@ -19,10 +19,7 @@ _MARKERS = [
 ]
 
 
-def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
-    # pytest would recompile each of our modules for its assertions, at every start if they lie in a read-only folder.
-    marked = getattr(pluginmanager.rewrite_hook, "_must_rewrite", set())
-    marked -= {"faultcuda", "faultcuda_kernels", "faultcuda_plugins"}
+def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("faultcuda", "fault injection for CUDA")
     parser.addini("faultcuda", "true turns faultcuda on, and false keeps its other settings from doing so", default="")
     for option in OPTIONS:
@@ -119,9 +116,13 @@ def _turn_on(config: pytest.Config) -> None:
     if not config.pluginmanager.has_plugin(SESSION) and not (
         config.known_args_namespace.help or config.known_args_namespace.version
     ):
-        from ._pytest import start
+        try:
+            require_linux()
+            from ._pytest import start
 
-        start(config, _settings(config) | _flags(config), SESSION, os.environ.pop(WORKER, None))
+            start(config, _settings(config) | _flags(config), SESSION, os.environ.pop(WORKER, None))
+        except FaultcudaError as error:
+            raise pytest.UsageError(f"faultcuda: {error}") from None
 
 
 def _flags(config: pytest.Config) -> dict[str, Any]:

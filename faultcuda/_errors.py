@@ -1,5 +1,6 @@
 """The exceptions that faultcuda itself raises."""
 
+import sys
 from collections.abc import Iterable
 
 
@@ -13,6 +14,12 @@ class UsageError(FaultcudaError, ValueError):
 
 class Unmodelled(FaultcudaError, NotImplementedError):
     """The simulator was asked for a call or an instruction that it does not model."""
+
+
+def require_linux() -> None:
+    """Call it before importing the engine, which may not even load elsewhere."""
+    if sys.platform != "linux":
+        raise UsageError("injection, the simulator and sweeps need Linux. Run them in WSL, a container or CI.")
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:

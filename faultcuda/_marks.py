@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from traceback import walk_stack
 from typing import Any, TypeVar, overload
 
-from ._errors import UsageError, nearest
+from ._errors import UsageError, nearest, require_linux
 from ._options import Options, read_options
 from ._rules import EXIT, read_spec
 from ._stacks import type_name
@@ -85,6 +85,7 @@ class Injection(Mark):
 
     def __enter__(self) -> None:
         __tracebackhide__ = True
+        require_linux()
         from ._device import activate, choose_device
         from ._shim import Watch
 
@@ -118,7 +119,7 @@ class Sweeping(Mark):
                 f"{unknown[0]!r} is not an option of sweep. {nearest(unknown[0], ['raises', *_SWEEP_OPTIONS])}"
             )
         if only := settings.get("only"):
-            settings["only"] = [str(path) for path in (only if isinstance(only, list | tuple) else [only])]
+            settings["only"] = list(map(str, only)) if isinstance(only, list | tuple) else str(only)
         options = read_options(settings, "")
         self.raises = tuple(map(type_name, classes))
         self.overrides = {name: getattr(options, name) for name in settings}

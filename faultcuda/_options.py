@@ -110,6 +110,7 @@ def read_options(given: Mapping[str, Any], prefix: str) -> Options:
     values: dict[str, Any] = {}
     for option in OPTIONS:
         if (value := given.get(option.name)) is not None:
-            read = [read_as(prefix + option.flag, each, option.read) for each in (value if option.repeats else [value])]
+            several = value if option.repeats and isinstance(value, list | tuple) else [value]
+            read = [read_as(prefix + option.flag, each, option.read) for each in several]
             values[option.name] = tuple(read) if option.repeats else read[0]
     return Options(**values)

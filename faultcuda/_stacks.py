@@ -1,7 +1,6 @@
 """Python's frames as records. Nothing here keeps a frame alive, since that would delay the user's destructors."""
 
 import os
-import sysconfig
 from collections.abc import Iterable
 from functools import cache
 from traceback import walk_tb
@@ -13,7 +12,7 @@ _MAX_MESSAGE = 2000
 _HERE = os.path.dirname(__file__) + os.sep
 _OWNERS = _HERE + "raii"
 _IN_CHECKOUT = os.path.dirname(os.path.dirname(__file__)) == os.getcwd()
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _RUNNERS = {"_pytest", "pytest", "pluggy", "pytest_asyncio", "xdist", "execnet", "hypothesis", "coverage"}
 _VENDORS = {
     "cuda",

@@ -88,6 +88,10 @@ class Trial:
     def next_run(self) -> Run | None:
         """The run without faults that came after it in the same process, if that should have passed."""
         usual = self.control and self.control.rerun
-        # A real failure to initialize lasts as long as the process, so code is right to remember one.
-        lasts = not self.recoverable or any(each.call.family == "init" for each in self.run.fired)
+        lasts = not self.recoverable or any(_is_remembered(each.call) for each in self.run.fired)
         return self.run.rerun if usual and usual.outcome == "passed" and not lasts else None
+
+
+def _is_remembered(call: Call) -> bool:
+    """A real failure to initialize lasts as long as the process. CUDA's runtime never retries a module either."""
+    return call.family == "init" or (call.is_lasting and any(f.vendor and f.is_in_library for f in call.stack[:1]))

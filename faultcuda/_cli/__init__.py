@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from .._errors import FaultcudaError, UsageError, nearest
+from .._errors import FaultcudaError, UsageError, nearest, require_linux
 from .._options import OPTIONS, read_options
 
 _COMMANDS = {
@@ -44,6 +44,7 @@ def _dispatch(argv: list[str]) -> int:
         raise UsageError(
             f"there is no command to {parsed.verb}. Give it last: faultcuda {parsed.verb} -- python app.py"
         )
+    require_linux()
     from .commands import run_command
 
     options = read_options(vars(parsed) | ({"sweep": True} if parsed.verb == "sweep" else {}), "--")

@@ -9,8 +9,7 @@ from importlib import import_module
 from importlib.metadata import entry_points, version
 from typing import NamedTuple
 
-from .. import _native
-from .._device import VARIABLE, Gpu, find_gpu
+from .._errors import UsageError, require_linux
 
 _SELF_TEST = """
 from faultcuda import inject
@@ -38,9 +37,18 @@ def _examine() -> Iterator[Line]:
     yield Line("ok", "faultcuda", f"{version('faultcuda')} on Python {platform.python_version()}")
     if any(each.name == "faultcuda" for each in entry_points(group="pytest11")):
         yield Line("ok", "pytest", f"{version('pytest')}; turn the plugin on with `pytest -p faultcuda`")
-    if sys.platform != "linux":
-        yield Line("problem", "system", "injection, the simulator and sweeps need Linux. Use WSL, a container or CI.")
-        return
+    try:
+        require_linux()
+    except UsageError as error:
+        yield Line("problem", "system", str(error))
+    else:
+        yield from _examine_cuda()
+
+
+def _examine_cuda() -> Iterator[Line]:
+    from .. import _native
+    from .._device import Gpu, find_gpu
+
     try:
         nvrtc = import_module("cuda.bindings.nvrtc")
     except ImportError as error:
@@ -54,7 +62,7 @@ def _examine() -> Iterator[Line]:
     else:
         yield Line("note", "GPU", f"none: {gpu}. device=auto takes the simulator")
     try:
-        yield _judge_nvrtc(tuple(nvrtc.nvrtcVersion()[1:]), gpu)
+        yield _judge_nvrtc(tuple(nvrtc.nvrtcVersion()[1:]), gpu.cuda if isinstance(gpu, Gpu) else None)
     except RuntimeError:
         package = "nvidia-cuda-nvrtc-cu12" if bindings.startswith("12") else "nvidia-cuda-nvrtc"
         yield Line("problem", "NVRTC", f"not found, so no kernel can be compiled. Run `pip install {package}`.")
@@ -65,19 +73,21 @@ def _examine() -> Iterator[Line]:
     yield Line("note" if problem else "ok", "native shim", problem or "reaches C++, PyTorch, CuPy, JAX and cuda.core")
 
 
-def _judge_nvrtc(nvrtc: tuple[int, ...], gpu: Gpu | str) -> Line:
-    if isinstance(gpu, str) or nvrtc <= gpu.cuda:
+def _judge_nvrtc(nvrtc: tuple[int, ...], driver: tuple[int, int] | None) -> Line:
+    if driver is None or nvrtc <= driver:
         return Line("ok", "NVRTC", _dotted(nvrtc))
-    package = "nvidia-cuda-nvrtc-cu12" if gpu.cuda < (13, 0) else "nvidia-cuda-nvrtc"
+    package = "nvidia-cuda-nvrtc-cu12" if driver < (13, 0) else "nvidia-cuda-nvrtc"
     return Line(
         "note",
         "NVRTC",
         f"{_dotted(nvrtc)} is newer than the driver, which will refuse its PTX. Load cubins, update the driver, "
-        f"or run `pip install '{package}=={_dotted(gpu.cuda)}.*'`.",
+        f"or run `pip install '{package}=={_dotted(driver)}.*'`.",
     )
 
 
 def _self_test(device: str, part: str) -> Line:
+    from .._device import VARIABLE
+
     environment = os.environ | {VARIABLE: device}
     test = subprocess.run([sys.executable, "-c", _SELF_TEST], env=environment, capture_output=True, text=True)
     if test.returncode:

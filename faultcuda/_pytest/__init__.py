@@ -17,16 +17,12 @@ from typing import Any
 
 import pytest
 
-from .._errors import FaultcudaError
 from .._options import read_options
 from .session import Session
 from .worker import Worker
 
 
 def start(config: pytest.Config, given: dict[str, Any], name: str, worker_job: str | None) -> None:
-    try:
-        options = read_options(given, "--faultcuda-")
-        plugin = Worker(config, options, worker_job) if worker_job else Session(config, options)
-    except FaultcudaError as error:
-        raise pytest.UsageError(f"faultcuda: {error}") from None
+    options = read_options(given, "--faultcuda-")
+    plugin = Worker(config, options, worker_job) if worker_job else Session(config, options)
     config.pluginmanager.register(plugin, name)

@@ -1,13 +1,13 @@
 """Making a test that draws random numbers draw the same ones in each of its isolated runs."""
 
 import sys
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import pytest
 
 _GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
-_REWINDS = pytest.StashKey[list[Callable[[], object]]]()
+_REWINDS = pytest.StashKey[list[partial[Any]]]()
 
 
 def remember_chance(item: pytest.Item) -> None:

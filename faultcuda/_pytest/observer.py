@@ -1,6 +1,7 @@
 """The shim's watch around the phases of a test."""
 
 import gc
+import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -122,7 +123,7 @@ class Observer:
                 current.until_teardown.callback(setattr, mark, "handled", False)
             if current.wishes.specs:
                 _before_body(item, partial(current.watch.arm_until, current.until_teardown, current.wishes.faults))
-        with self._hearing():
+        with self._hearing(), self._hearing_own_threads(item):
             yield
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -157,6 +158,24 @@ class Observer:
 
     def _hearing(self) -> Any:
         return self.current.watch.hearing_destructors() if self.current else nullcontext()
+
+    @contextmanager
+    def _hearing_own_threads(self, item: pytest.Item) -> Iterator[None]:
+        """An error that ends a thread whose function the test defined has reached the test."""
+        previous, current = threading.excepthook, self.current
+
+        def hear(event: threading.ExceptHookArgs) -> None:
+            if current and current.watch.engaged and event.exc_value and not current.watch.log.run.raised:
+                raised, scopes = record_exception(event.exc_value), tuple(f"{c.co_qualname}." for c in own_code(item))
+                if any(frame.function.startswith(scopes) for frame in raised.stack):
+                    current.watch.log.note(Run(raised=raised))
+            previous(event)
+
+        threading.excepthook = hear
+        try:
+            yield
+        finally:
+            threading.excepthook = previous
 
     def _finish(self, item: Any, current: Observation) -> None:
         """Tear down the test's own fixtures, and count what is left before any wider one goes."""

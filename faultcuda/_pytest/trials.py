@@ -101,16 +101,18 @@ def run_trial(
     with replacing(item, repr_failure=lambda *_, **__: "", _repr_failure_py=lambda *_, **__: ""):
         gc.freeze()
         with _coverage.measuring(request.label, workspace.folder):
-            survivors = {call.stack_id for call in observe(faults, journal, request.caches).survivors}
+            left = observe(faults, journal, request.caches).survivors
+        survivors = {call.stack_id for call in left}
         is_recoverable = all(fault.error.recoverable for fault in faults)
         if request.rerun_always or is_recoverable:
             caches = request.caches if faults else tuple(survivors)
             rerun = observe([], lambda part: journal(Run(rerun=part)), caches)
-            # What only the error path acquires may be a cache, which the same fault would not fill twice.
+            # What only the error path acquires may be a cache, which the same fault would not make grow.
             unusual = survivors - set(caches) - _stacks(rerun)
             if unusual and is_recoverable and rerun.outcome == "passed":
                 repeat = observe(faults, None, tuple(survivors))
-                journal(Run(filled_once=sorted(unusual - _stacks(repeat)) if repeat.fired else []))
+                kept = {call.stack_id for call in left if call.handle not in (*rerun.retired, *repeat.retired)}
+                journal(Run(bounded=sorted(unusual - (kept & _stacks(repeat))) if repeat.fired else []))
     sys.stdout.flush()
 
 

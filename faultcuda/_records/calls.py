@@ -1,6 +1,8 @@
 """A CUDA call, and where it came from."""
 
+import re
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +20,11 @@ class Frame(NamedTuple):
     """The Python module, or the file name of a native frame's binary."""
     vendor: bool = False
     """Whether it belongs to CUDA, a framework or faultcuda, and so is not the user's line."""
+
+    @property
+    def is_in_library(self) -> bool:
+        """Whether it is native code in a shared library."""
+        return bool(re.search(r"\.so(\.\d+)*$", self.module))
 
     def location(self, root: Path) -> str:
         """`lib.py:80`, relative to `root` where it lies below it."""
@@ -55,6 +62,12 @@ class Call:
     def site(self) -> Frame | None:
         """The user's line that made the call."""
         return next(iter(user_frames(self.stack)), None)
+
+    @property
+    def vendor_library(self) -> str:
+        """NVIDIA's or a framework's library, if that made the call with no native code of the user's above it."""
+        native = list(takewhile(lambda frame: frame.is_in_library, self.stack))
+        return native[0].module if native and all(frame.vendor for frame in native) else ""
 
     @property
     def is_lasting(self) -> bool:

@@ -68,8 +68,8 @@ class Run:
     """The acquisitions, releases and injected failures around the first firing, in order."""
     survivors: list[Call] = field(default_factory=list)
     """The acquisitions of this run that nothing had released when it ended."""
-    filled_once: list[str] = field(default_factory=list)
-    """The ids of the survivors' stacks that were not reached again when the same fault fired a second time."""
+    bounded: list[str] = field(default_factory=list)
+    """The ids of the survivors' stacks that left no more when the same fault fired a second time."""
     retired: list[int] = field(default_factory=list)
     """The handles from before this run that it released."""
     late_releases: list[Call] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """The runs without faults, which plan a sweep and which its trials are compared with."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from .._records import Call, Reached, Run
@@ -33,7 +34,8 @@ def worker_controls(runner: Runner, swept_first_uses: set[object]) -> list[Contr
     once -= swept_first_uses
     swept_first_uses |= once
     cold = runner.run(Request(start="fresh")) if once and not was_fresh else first
-    first_uses = [each for each in cold.reached if each.call.stack_id not in again and _first_use(each.call) in once]
+    cold_calls = (each for each in cold.reached if each.call.family and each.call.stack_id not in again)
+    first_uses = _one_for_each_vendor([each for each in cold_calls if _first_use(each.call) in once])
     return [Control(warm, "warm", warm.reached), Control(cold, "fresh", first_uses if cold.outcome == "passed" else [])]
 
 
@@ -50,7 +52,17 @@ def why_not_sweepable(control: Run) -> str:
 
 
 def _first_use(call: Call) -> object:
-    return call.function, call.stack[:2]
+    callers = [frame for frame in call.stack if not (frame.vendor and frame.is_in_library)]
+    return call.vendor_library or (call.function, *callers[:2])
+
+
+def _one_for_each_vendor(first_uses: list[Reached]) -> list[Reached]:
+    """cuBLAS alone makes dozens of calls as it starts, and to its user each that fails is a failure to start."""
+    kept: dict[str, Reached] = {}
+    for each in first_uses:
+        library = each.call.vendor_library
+        kept.setdefault(library or each.call.stack_id, replace(each, count=1) if library else each)
+    return list(kept.values())
 
 
 def _repeats(run: Run) -> bool:

@@ -17,8 +17,10 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
     failed, raised = trial.failed_call, trial.run.raised
     if failed is None:
         return
+    # Code that probes for a GPU is right to answer that there is none.
+    severity = "warning" if failed.family == "init" else "error"
     if trial.subject.is_command and (finding := _other_output(trial, failed)):
-        yield finding
+        yield replace(finding, severity=severity)
     if raised is None or trial.run.outcome != "failed" or "builtins.SystemExit" in raised.types:
         return
     if finding := _stale(trial, raised):
@@ -27,9 +29,8 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
         if not (raised.chained or _names_the_error(trial, raised) or _may_be_ignored(trial, failed)):
             first_line = str(replace(raised, message=raised.message.strip())).partition("\n")[0]
             where = f" at {trial.subject.where(raised.stack)}" if raised.stack else ""
-            yield Finding(
-                "swallowed", f"no error reached the test, which failed its own check{where}", details=first_line
-            )
+            message = f"no error reached the test, which failed its own check{where}"
+            yield Finding("swallowed", message, severity=severity, details=first_line)
     elif finding := _wrong(trial, raised):
         yield finding
 

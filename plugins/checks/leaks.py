@@ -66,7 +66,7 @@ def _is_cached(trial: Trial, call: Call) -> bool:
     # Only the error path came this way. It may stand in for a call that fills a cache, or fill one of its own.
     is_substitute = trial.failed_call is not None and trial.failed_call.stack_id in cached
     is_same_line = any(each.stack[:2] == call.stack[:2] for each in control.survivors)
-    return call.is_lasting or is_substitute or is_same_line or call.stack_id in trial.run.filled_once
+    return call.is_lasting or is_substitute or is_same_line or call.stack_id in trial.run.bounded
 
 
 def _reached(run: Run, call: Call) -> bool:

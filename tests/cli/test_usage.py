@@ -41,15 +41,24 @@ def test_doctor_tries_a_fault(capsys, device):
 @pytest.mark.parametrize(("behind", "state"), [(0, "ok"), (1, "note")])
 def test_doctor_notices_an_nvrtc_that_is_newer_than_the_driver(monkeypatch, capsys, behind, state):
     major, minor = import_module("cuda.bindings.nvrtc").nvrtcVersion()[1:]
-    monkeypatch.setattr(doctor, "find_gpu", lambda: Gpu("A GPU", (major - behind, minor)))
+    monkeypatch.setattr("faultcuda._device.find_gpu", lambda: Gpu("A GPU", (major - behind, minor)))
     monkeypatch.setattr(doctor, "_self_test", lambda device, part: doctor.Line("ok", part, ""))
     main(["doctor"])
     [line] = [line for line in capsys.readouterr().out.splitlines() if line.split()[1] == "NVRTC"]
     assert (line.split()[0], "newer than the driver" in line) == (state, bool(behind))
 
 
-def test_off_linux_each_command_says_what_it_needs(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "platform", "darwin")
-    assert (main(["doctor"]), main(["run", "--", "true"])) == (1, 2)
-    captured = capsys.readouterr()
-    assert ("need Linux" in captured.out, "needs Linux" in captured.err) == (True, True)
+@pytest.mark.parametrize(
+    ("call", "status"),
+    [
+        ("main(['doctor'])", 1),
+        ("main(['run', '--', 'true'])", 2),
+        ("pytest.main(['-p', 'faultcuda'])", pytest.ExitCode.USAGE_ERROR),
+        ("pytest.main(['-p', 'faultcuda._entry'])", 0),
+    ],
+)
+def test_off_linux_it_does_no_harm_and_says_what_it_needs(pytester, call, status):
+    pytester.makepyfile("from faultcuda import inject\ndef test_plain(): ...")
+    elsewhere = "import sys, pytest; sys.platform = 'darwin'; sys.modules.update(cuda=None, resource=None, ctypes=None)"
+    result = pytester.run(sys.executable, "-c", f"{elsewhere}; from faultcuda._cli import main; sys.exit({call})")
+    assert (result.ret, "need Linux" in str(result.outlines + result.errlines)) == (status, status != 0)

@@ -47,8 +47,13 @@ def device():
         ({}, [*ENTRY, "--faultcuda-strict"]),
         ({"pytest.ini": "[pytest]\r\nfaultcuda =  True \r\n"}, ENTRY),
         ({"pyproject.toml": "[tool.pytest.ini_options]\nfaultcuda_timeout = 30\nfaultcuda_strict = true"}, ENTRY),
+        pytest.param(
+            {"pyproject.toml": "[tool.pytest]\nfaultcuda_timeout = 30\nfaultcuda_report = 'r.json'"},
+            ENTRY,
+            marks=pytest.mark.skipif(pytest.version_tuple < (9,), reason="new in pytest 9"),
+        ),
     ],
-    ids=["-p", "pytest_plugins", "flag", "ini", "toml"],
+    ids=["-p", "pytest_plugins", "flag", "ini", "toml", "typed-toml"],
 )
 def test_it_is_turned_on_by(pytester, device, files, arguments):
     pytester.makepyfile(MARKED)

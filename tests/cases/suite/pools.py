@@ -122,6 +122,12 @@ def with_a_spare(array, spare):
 
 
 cached_spare = cache(allocate)
+SPARE = []
+
+
+def renewed_spare(size):
+    SPARE[:] = [Buffer(size)]
+    return SPARE[0].pointer
 
 
 class Registry:

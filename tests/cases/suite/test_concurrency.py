@@ -1,6 +1,8 @@
 import asyncio
+import threading
 
 import concurrency as lib
+from basics import echo
 from numpy.testing import assert_array_equal
 
 
@@ -26,6 +28,14 @@ def test_swallowed__future_never_asked(data):
 
 def test_swallowed__thread_dies(data):
     assert_array_equal(lib.on_a_thread_that_dies(data), data)
+
+
+def test_clean__error_ends_the_test_s_own_thread(data):
+    results = []
+    thread = threading.Thread(target=lambda: results.append(echo(data)))
+    thread.start()
+    thread.join()
+    assert len(results) == 1
 
 
 def test_clean__thread_local_workspace(data):

@@ -101,6 +101,10 @@ def test_clean__test_skips_without_a_device(data):
     assert_array_equal(echo(data), data)
 
 
+def test_clean__probe_answers_that_there_is_no_device():
+    assert lib.has_a_device()
+
+
 def test_clean__calls_in_the_test_body(data):
     out = 0 * data
     status, pointer = rt.cudaMalloc(data.nbytes)

@@ -43,6 +43,10 @@ def test_clean__cache_that_only_the_error_path_fills(data):
     assert_array_equal(lib.with_a_spare(data, lib.cached_spare), data)
 
 
+def test_clean__cache_that_the_error_path_renews(data):
+    assert_array_equal(lib.with_a_spare(data, lib.renewed_spare), data)
+
+
 def test_leak__block_that_only_the_error_path_acquires(data):
     assert_array_equal(lib.with_a_spare(data, lib.allocate), data)
 
