@@ -64,14 +64,16 @@ class Gate:
         """Why a run without findings would prove nothing."""
         swept = [result for result in results if result.swept and result.outcome != "skipped"]
         verdicts = {attempt.verdict for result in swept for attempt in result.attempts}
-        if verdicts & {"survived", "failed"}:
+        if verdicts & {"survived", "failed"} or (self._options.inject and any(result.fired for result in swept)):
             return ""
         passed = [result for result in swept if result.outcome == "passed"]
         if passed and not any(result.calls for result in swept):
             return "The sweep saw no CUDA call. `faultcuda doctor` says which calls can be seen on this machine."
         is_explained = any(finding.kind == "not-fired" for result in results for finding in result.findings)
         if self._options.inject and not any(result.fired for result in results) and (swept or not is_explained):
-            return f"No call matched inject={' or '.join(self._options.inject)}, so nothing was injected."
+            specs = " or ".join(self._options.inject)
+            hint = " A stack's id changes when its lines move, so sweep again." if "stack=" in specs else ""
+            return f"No call matched inject={specs}, so nothing was injected.{hint}"
         if passed:
             hint = "Check only=PATH." if self._options.only and not verdicts else "The notes say why."
             return f"Nothing could be swept: no trial reached a verdict. {hint}"

@@ -1,12 +1,14 @@
 """The shim's watch around the phases of a test."""
 
 import gc
+import os
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pluggy
@@ -30,6 +32,11 @@ def outcome_of(reports: list[pytest.TestReport]) -> str:
         ("xpassed" if each.passed else "xfailed") if hasattr(each, "wasxfail") else each.outcome for each in reports
     }
     return next(outcome for outcome in _WORST_FIRST if outcome in outcomes)
+
+
+def _temporary_folders(config: pytest.Config) -> set[Path]:
+    base = getattr(getattr(config, "_tmp_path_factory", None), "_basetemp", None)
+    return {Path(each) for each in os.scandir(base) if not each.is_symlink()} if base and base.exists() else set()
 
 
 def _before_body(item: pytest.Item, act: Callable[[], object]) -> None:
@@ -61,6 +68,8 @@ class Observer:
         self.current: Observation | None = None
         self.wider_fixtures: list[Callable[[], None]] = []
         """How to tear down each wider-scoped fixture that has been set up."""
+        self.wider_folders: set[Path] = set()
+        """The folders that those which are still alive got from `tmp_path_factory`."""
         self._hooks = hooks
         self._names_caches = bool(options.caches)
         shim.bounds.runner = vars(pluggy._callers)["_multicall"].__code__
@@ -104,11 +113,16 @@ class Observer:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: pytest.FixtureRequest) -> Generator[None, Any, Any]:
-        is_wider = fixturedef.scope != "function"
-        if is_wider:
-            self.wider_fixtures.append(partial(fixturedef.finish, request))
-        with self.current.watch.lasting() if self.current and is_wider else nullcontext():
+        if fixturedef.scope == "function":
             return (yield)
+        self.wider_fixtures.append(partial(fixturedef.finish, request))
+        before = _temporary_folders(request.config)
+        with self.current.watch.lasting() if self.current else nullcontext():
+            value = yield
+        if made := _temporary_folders(request.config) - before:
+            self.wider_folders |= made
+            request.addfinalizer(partial(self.wider_folders.difference_update, made))
+        return value
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self) -> Generator[None, None, None]:

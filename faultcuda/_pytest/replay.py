@@ -19,6 +19,7 @@ _KEPT = {
     "override_ini": "-o",
     "plugins": "-p",
     "pythonwarnings": "-W",
+    "doctestglob": "--doctest-glob",
 }
 
 
@@ -41,7 +42,8 @@ def _pytest(item: pytest.Item) -> list[str]:
 
 def _kept_options(config: pytest.Config) -> list[str]:
     """Those of the command line. The settings file will give its own again."""
-    args, words = list(map(str, config.invocation_params.args)), []
+    args = list(map(str, config.invocation_params.args))
+    words = ["--doctest-modules"] * ("--doctest-modules" in args)
     for name, flag in _KEPT.items():
         value = getattr(config.option, name, None) or []
         for each in value if isinstance(value, list) else [value]:

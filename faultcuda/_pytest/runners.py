@@ -17,7 +17,7 @@ import pytest
 
 from .. import _coverage, _native
 from .._catalog import bindings
-from .._isolation import Child, Workspace
+from .._isolation import Child, Snapshot, Workspace
 from .._records import Run, to_json
 from .._rules import parse_spec
 from .._shim import hook_for
@@ -62,6 +62,7 @@ class ForkRunner(Runner):
         import_module("faultcuda._sim.ptx")
         self._item, self._wishes, self._observer, self._workspace = item, wishes, observer, workspace
         self._silence = silencer(item.config, workspace)
+        self._files = Snapshot(observer.wider_folders)
         self._dying: Child | None = None
 
     def run(self, request: Request) -> Run:
@@ -78,6 +79,7 @@ class ForkRunner(Runner):
             # It is reaped during the next trial, since the kernel takes as long to clear it away as a trial lasts.
             child.kill()
             self._dying = child
+            self._files.restore()
         _coverage.collect(workspace.folder, bool(request.faults))
         if not request.faults:
             self._warm_up(run)
@@ -169,17 +171,26 @@ class WorkerRunner(Runner):
         self._has_run: set[pytest.Item] = set()
 
     def turn_to(self, item: pytest.Item) -> "WorkerRunner":
-        self._item = item
+        self._item, self._may_retry = item, True
         if self._worker and self._worker.path != item.path:
             self.close()
         self._start()
         return self
 
     def run(self, request: Request) -> Run:
+        run = self._run(request)
+        # An earlier fault may have changed the worker, though its rerun passed.
+        if request.faults and request.start == "warm" and self._may_retry and not run.fired:
+            self.close()
+            run = self._run(request)
+            self._may_retry = bool(run.fired)
+        return run
+
+    def _run(self, request: Request) -> Run:
         if request.start == "fresh" and not self.is_fresh:
             self.close()
         if request.start == "warm" and self._item not in self._has_run:
-            self.run(Request())
+            self._run(Request())
         if not (worker := self._start()):
             return Run("could not start", notes=[self._workspace.last_output()])
         worker.send(self._item, replace(request, rerun_always=self.keeps_state))

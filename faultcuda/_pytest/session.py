@@ -133,7 +133,7 @@ class Session:
         result = Result(item.nodeid, "", swept=True)
         try:
             with paused_time_limit(item):
-                self._sweeping.sweep(item, wishes, result)
+                passes_only_once = self._sweeping.sweep(item, wishes, result)
         except KeyboardInterrupt:
             self.verdicts.keep_unfinished(result, wishes.accepted)
             raise
@@ -147,6 +147,10 @@ class Session:
             with self.observer.observing(wishes, [fault for spec in self.setup.specs for fault in spec.faults]):
                 return result, runtestprotocol(item, log=False, nextitem=nextitem)
         checked, reports = self._run(item, nextitem, replace(wishes, specs=[]))
+        if passes_only_once and outcome_of(reports) == "failed":
+            result.notes.append("it passes only once, so its trials prove little. Keep its files in tmp_path.")
+            for report in reports:
+                report.outcome, report.longrepr = "passed", None
         result.outcome = outcome_of(reports)
         if checked and not result.trials:
             result.findings, result.fired, result.calls = checked.findings, checked.fired, checked.calls

@@ -27,13 +27,14 @@ class Sweeps:
         self._cleanup = ExitStack()
         self.close = self._cleanup.close
 
-    def sweep(self, item: pytest.Item, wishes: items.Wishes, result: Result) -> None:
+    def sweep(self, item: pytest.Item, wishes: items.Wishes, result: Result) -> bool:
+        """Fill the result, and return whether the test passes only the first time that it runs."""
         setup = self._setup
         if _expects_failure(item):
             result.notes.append("not swept: it is expected to fail")
-            return
+            return False
         if not set_up_wider_fixtures(item):
-            return
+            return False
         options = replace(setup.options, **wishes.sweeping.overrides) if wishes.sweeping else setup.options
         subject = replace(items.subject(item, setup.caches), raises=wishes.sweeping.raises if wishes.sweeping else ())
 
@@ -44,7 +45,9 @@ class Sweeps:
         with ExitStack() as stack:
             runner = self._runner(item, wishes, stack)
             progress = Progress(item.nodeid, self._show)
-            Sweeper(subject, runner, options, setup.hooks, replay, progress, result, self._swept_first_uses).sweep()
+            sweeper = Sweeper(subject, runner, options, setup.hooks, replay, progress, result, self._swept_first_uses)
+            sweeper.sweep()
+        return sweeper.passes_only_once
 
     def _runner(self, item: pytest.Item, wishes: items.Wishes, stack: ExitStack) -> Runner:
         if self._setup.device == "gpu" or not other_threads() <= self._threads_at_start:

@@ -33,7 +33,8 @@ def worker_controls(runner: Runner, swept_first_uses: set[object]) -> list[Contr
     once = {_first_use(each.call) for each in first.reached if each.call.stack_id not in again and each.call.family}
     once -= swept_first_uses
     swept_first_uses |= once
-    cold = runner.run(Request(start="fresh")) if once and not was_fresh else first
+    # The very first run will not do, since it also fills caches on disk.
+    cold = runner.run(Request(start="fresh")) if once else first
     cold_calls = (each for each in cold.reached if each.call.family and each.call.stack_id not in again)
     first_uses = _one_for_each_vendor([each for each in cold_calls if _first_use(each.call) in once])
     return [Control(warm, "warm", warm.reached), Control(cold, "fresh", first_uses if cold.outcome == "passed" else [])]

@@ -45,6 +45,8 @@ class Sweeper:
     result: Result
     """Filled as the sweep goes, so that an interrupted one keeps its findings."""
     swept_first_uses: set[object] = field(default_factory=set)
+    passes_only_once: bool = False
+    """Whether it passed without faults, and failed when that run was repeated."""
     _faultless: set[tuple[object, ...]] = field(default_factory=set)
 
     def sweep(self) -> None:
@@ -57,6 +59,7 @@ class Sweeper:
         if reason := why_not_sweepable(usual):
             result.notes.append(f"not swept: {reason}")
             return
+        self.passes_only_once = usual.rerun is not None and usual.rerun.outcome == "failed"
         # A test may do such things on purpose, and a sweep is about faults.
         for finding in judge(self.hooks, Trial(self.subject, usual, usual), lambda _: self.replay((), True)):
             self._faultless.add(identity(finding))

@@ -42,10 +42,10 @@ def _not_fired(trial: Trial) -> Iterator[Finding]:
                 if named
                 else "The run made"
             )
-            nearest = [
-                f"  {_describe(trial, each.call)}, {plural(each.count, 'time')}"
-                for each in (named or trial.run.reached)[:_NEAREST]
-            ]
+            counts = Counter[str]()
+            for each in named or trial.run.reached:
+                counts[_describe(trial, each.call)] += each.count
+            nearest = [f"  {call}, {plural(count, 'time')}" for call, count in counts.items()][:_NEAREST]
             details = "\n".join([f"{seen}:", *nearest]) if nearest else "The run made no CUDA call that faultcuda saw."
             yield Finding("not-fired", f"{fault} matched no call", details=details, fault=str(fault))
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from children import CASES, run_pytest
+from children import CASES, replay, run_pytest
 
 WARNINGS = {"late-release", "unnoticed"}
 # While an earlier error is pending, its guard also skips the release.
@@ -31,7 +31,9 @@ def test_each_swept_case_is_judged_as_labelled(file, device):
 
 
 def test_doctests_are_swept_too(device):
-    assert_judged_as_labelled(run_pytest(CASES, device, "--doctest-modules", "documented.py", "--faultcuda-sweep"))
+    child = run_pytest(CASES, device, "--doctest-modules", "documented.py", "--faultcuda-sweep")
+    assert_judged_as_labelled(child)
+    assert "swallowed: " in replay(CASES, device, child.test("wrong_output")["findings"][0]).stdout
 
 
 @pytest.mark.parametrize("file", sorted(path.name for path in CASES.glob("marked_*.py")))

@@ -13,7 +13,7 @@ import pytest
 from children import CASES, environment, replay, run_pytest
 
 HEADER = """
-import os, pathlib, random, time
+import os, pathlib, random, shutil, time
 import numpy as np, numpy.random
 import pytest
 import gpulib as lib
@@ -148,6 +148,25 @@ def mixed(tmp_path_factory, device):
             stream = lib.QuietStream()
             stream.itself = stream
 
+        @pytest.fixture(scope="module")
+        def shared(tmp_path_factory):
+            folder = tmp_path_factory.mktemp("shared")
+            (folder / "old").mkdir()
+            (folder / "old/log").write_text("a")
+            (folder / "count").write_text("1")
+            return folder
+
+        def test_changes_a_shared_folder(shared):
+            assert (shared / "count").read_text() + (shared / "old/log").read_text() == "1a"
+            (shared / "count").write_text("2")
+            shutil.rmtree(shared / "old")
+            (shared / "new/deep").mkdir(parents=True)
+            lib.frees_at_the_tail(DATA)
+
+        def test_passes_only_once():
+            os.mkdir("made")
+            echo(DATA)
+
         KEPT = []
 
         def test_grows():
@@ -177,6 +196,16 @@ def test_a_crash_costs_its_trial_alone(mixed):
     assert mixed.kinds()["test_it.py::test_crashes"] == {"crash"}
     after = mixed.test("test_after_the_crashes")
     assert (after["outcome"], after["trials"], after["findings"]) == ("passed", 7, [])
+
+
+def test_each_trial_finds_a_wider_fixture_s_folder_as_it_was(mixed):
+    test = mixed.test("test_changes_a_shared_folder")
+    assert (test["outcome"], test["notes"], [each["kind"] for each in test["findings"]]) == ("passed", [], ["leak"])
+
+
+def test_files_elsewhere_do_not_turn_a_passing_test_into_a_failing_one(mixed):
+    test = mixed.test("test_passes_only_once")
+    assert (test["outcome"], "passes only once" in test["notes"][-1]) == ("passed", True)
 
 
 def test_trials_print_nothing(mixed):
@@ -235,6 +264,12 @@ def test_a_replay_quotes_the_test_and_reaches_the_debugger(tmp_path, device):
     [finding] = run_pytest(write(tmp_path, tests), device, "--faultcuda-sweep").report["findings"]
     again = replay(tmp_path, device, {"replay": f"printf 'p array.nbytes + 1000\\nc\\n' | {finding['replay']} --pdb"})
     assert (again.status, "(Pdb) 1032" in again.stdout) == (1, True)
+
+
+def test_a_replay_passes_once_the_bug_is_fixed(tmp_path, device):
+    source = "def test_it(): work()\ndef work():\n    if rt.cudaDeviceSynchronize()[0]: raise {}"
+    [finding] = run_pytest(write(tmp_path, source.format("KeyError")), device, "--faultcuda-sweep").report["findings"]
+    assert replay(write(tmp_path, source.format("MemoryError")), device, finding).status == 0
 
 
 def test_an_interrupt_ends_the_trial_and_still_writes_the_report(tmp_path, device):
