@@ -29,7 +29,7 @@ def build_driver(target: Path, flags: Sequence[str] = ()) -> None:
 
 def build_runtime(target: Path, flags: Sequence[str] = ()) -> None:
     """The stand-in for the runtime, which only the simulator needs. It shares the shim of the driver's."""
-    sources = map(str, [SOURCES / "hooks.c", *(_BRIDGE_SOURCES / name for name in ("runtime.c", "nvrtc.c"))])
+    sources = map(str, [SOURCES / "hooks.c", *(_BRIDGE_SOURCES / name for name in ("runtime.c", "compilers.c"))])
     _build(target, RUNTIME, _read_symbols(_BRIDGE_SOURCES), [*sources, DRIVER, DRIVER_LINK, _VERSIONED, *flags])
 
 

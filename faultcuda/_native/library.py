@@ -24,7 +24,7 @@ sys.stdout.buffer.write(found[0])
 """
 
 
-def problem() -> str | None:
+def problem(device: str = "gpu") -> str | None:
     """Why the native shim is unavailable, with the cure. It loads nothing into this process."""
     if not STAND_IN.exists():
         return (
@@ -40,7 +40,7 @@ def problem() -> str | None:
                 "Give pytest `-p faultcuda` as its first plugin, or start the program with `faultcuda run --`."
             )
         )
-    if not find_driver("gpu"):
+    if device == "gpu" and not find_driver(device):
         return f"there is no NVIDIA driver ({NAME}). Install one, or add its folder to LD_LIBRARY_PATH."
     return None
 

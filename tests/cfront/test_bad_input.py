@@ -20,10 +20,15 @@ def test_a_static_runtime_is_refused_at_once(verb, toolkit, cli):
     assert all(cure in done.stderr for cure in ("/static ", "-cudart shared", "CUDA_RUNTIME_LIBRARY"))
 
 
-@pytest.mark.parametrize(("name", "message"), [("libcublas.so.13", "does not model libcublas.so.13"), ("libmine.so", "libmine.so has a statically linked")])
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("libcublas.so.13", "does not model libcublas.so.13"), ("libmine.so", "libmine.so has a statically linked")],
+)
 def test_a_library_with_a_runtime_of_its_own_is_named(name, message, toolkit, scenarios, cli, tmp_path):
     """cuBLAS and its kin are built so too."""
-    built = toolkit.build("static.so", "-shared", "-Xcompiler=-fPIC", "-rdc=true", "library.cu", "library_unit.cu", runtime="static")
+    built = toolkit.build(
+        "static.so", "-shared", "-Xcompiler=-fPIC", "-rdc=true", "library.cu", "library_unit.cu", runtime="static"
+    )
     (tmp_path / name).symlink_to(built)
     done = cli("sweep", scenarios, "plugin", on="sim", PLUGIN=str(tmp_path / name))
     assert (done.stderr.count(message), done.report["findings"]) == (1, [])

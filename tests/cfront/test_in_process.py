@@ -114,12 +114,41 @@ def test_an_unmodelled_call_is_named_and_is_no_finding(script, tmp_path):
         "test_ipc.py",
     )
     done = run_pytest(tmp_path, "sim", name, "--faultcuda-sweep")
-    assert (done.report["findings"], "does not model cuIpcGetMemHandle" in done.test("test_ipc")["notes"][0]) == ([], True)
+    assert (done.report["findings"], "does not model cuIpcGetMemHandle" in done.test("test_ipc")["notes"][0]) == (
+        [],
+        True,
+    )
 
 
 def test_a_framework_is_told_that_there_is_no_gpu(toolkit, script, cli, tmp_path):
-    (tmp_path / "probe.c").write_text("int cudaGetDeviceCount(int *); int count() { int n, s = cudaGetDeviceCount(&n); return s ? -s : n; }")
+    (tmp_path / "probe.c").write_text(
+        "int cudaGetDeviceCount(int *); int count() { int n, s = cudaGetDeviceCount(&n); return s ? -s : n; }"
+    )
     for name in "libc10_cuda.so", "libmine.so":
         toolkit.build(name, "-shared", "-Xcompiler=-fPIC", tmp_path / "probe.c")
     name = script(f"print([ctypes.CDLL(f'{toolkit.folder}/lib{{name}}.so').count() for name in ('c10_cuda', 'mine')])")
     assert cli("run", sys.executable, name, on="sim").stdout == "[-100, 1]\n"
+
+
+def test_cuda_core_leaks_and_late_owners_under_pytest(script, tmp_path, device):
+    name = script(
+        """
+        import faultcuda
+        pending = []
+        def stage():
+            pending.append(device.allocate(8, stream=stream))
+            stream.sync()
+            device.create_event()
+            pending.pop()
+        @faultcuda.sweep
+        def test_leak():
+            stage()
+        @faultcuda.inject(exit="unloading")
+        def test_exit():
+            pending.append(device.create_event())
+        """,
+        "test_core.py",
+    )
+    done = run_pytest(tmp_path, device, name)
+    assert done.kinds() == {f"{name}::test_leak": {"leak"}, f"{name}::test_exit": set()}, done.stdout
+    assert done.test("test_exit")["fired"]

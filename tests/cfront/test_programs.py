@@ -92,7 +92,9 @@ def test_ctest_is_gated(leaky, status, toolkit, device):
     with toolkit.alone("cmake"):
         for arguments in ["-S", EXAMPLES / "cmake", "-B", build, f"-DLEAKY={leaky}"], ["--build", build]:
             subprocess.run(["cmake", *arguments], env=variables, check=True)
-        done = subprocess.run(["ctest", "--output-on-failure"], cwd=build, env=variables, capture_output=True, text=True)
+        done = subprocess.run(
+            ["ctest", "--output-on-failure"], cwd=build, env=variables, capture_output=True, text=True
+        )
     assert (done.returncode, "leak: 11 bytes" in done.stdout) == (status, bool(status)), done.stdout
 
 
@@ -101,8 +103,16 @@ def test_a_library_of_several_units_is_loaded_and_loaded_again(scenarios, librar
     assert [line for line in done.stdout.splitlines() if line.startswith("result")] == ["result = 109", "result = 116"]
 
 
+def test_a_sanitized_program_with_per_thread_default_streams(toolkit, cli):
+    flags = "-Xcompiler=-fsanitize=address", "--default-stream=per-thread", "-DFIXED"
+    done = cli("run", example(toolkit, "leaky_gather", *flags), on="sim")
+    assert (done.status, done.stdout) == (0, "14\n10\n12\n"), done.stderr
+
+
 def test_a_double_free_on_another_thread(scenarios, cli):
-    done = cli("run", scenarios, "worker_frees_twice_on_failure", options=["--inject=launch=no_kernel_image,kernel=put*"])
+    done = cli(
+        "run", scenarios, "worker_frees_twice_on_failure", options=["--inject=launch=no_kernel_image,kernel=put*"]
+    )
     assert has(done, ("invalid-release", "put<<<", "// again")), done.stderr
 
 

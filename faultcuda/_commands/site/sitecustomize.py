@@ -52,6 +52,6 @@ sys.meta_path.insert(0, _AfterBindings())
 _run("sitecustomize", sys.path)
 
 # A script over PyTorch, CuPy or its own extension may never import cuda-python, and still needs its frames read.
-if os.environ.get("FAULTCUDA_DEVICE") == "gpu" and sys.hexversion >= 0x030B0000:
+if sys.hexversion >= 0x030B0000:
     with suppress(ImportError):
         importlib.import_module("cuda.bindings")

@@ -4,6 +4,8 @@ import re
 from os import fsdecode
 from typing import Any, NamedTuple
 
+from cuda.bindings.driver import CUDA_VERSION
+
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.c.functions import c_function
 from faultcuda._sim.c.programs import Binary, register
@@ -49,6 +51,8 @@ class Client:
             self._register(machine, request)
         try:
             function = c_function(symbol)
+            if function.function.runtime and function.function.needs and CUDA_VERSION < 13000:
+                raise Unmodelled("The simulator knows CUDA 13's runtime from cuda-bindings 13. Upgrade cuda-bindings.")
             if request.refusal and (function.function.needs or symbol == "cuInit"):
                 return Answer(self._fail(function.function.runtime, request.refusal))
 

@@ -16,7 +16,7 @@ __asm__(".pushsection .text; .balign 32; stubs:\n" SYMBOLS(EXPORTED_STUB) REPEAT
 extern char stubs[][STUB_SIZE] __attribute__((visibility("hidden")));
 static const char *names[LENGTH(((const char *[]){SYMBOLS(QUOTED)})) + SPARE_STUBS] = {SYMBOLS(QUOTED)};
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct registration *registrations;
+static struct registration registrations[1 << 20];
 static uint64_t registered;
 static int driver_refusal, runtime_refusal = NOT_STARTED;
 static bool initialized;
@@ -27,11 +27,7 @@ static void unlock_bridge(void) { pthread_mutex_unlock(&mutex); }
 
 void faultcuda_register(struct registration new) {
     lock_bridge();
-    if (!(registered & (registered - 1))) { /* The old list stays, since the simulator may be reading it. */
-        struct registration *longer = malloc(2 * (registered + 1) * sizeof new);
-        registrations = registered ? memcpy(longer, registrations, registered * sizeof new) : longer;
-    }
-    registrations[registered++] = new;
+    if (registered < LENGTH(registrations)) registrations[registered] = new, STORE(registered, registered + 1);
     unlock_bridge();
 }
 
@@ -74,9 +70,7 @@ uint64_t faultcuda_send(const char *symbol, const uint64_t args[16]) {
     memcpy(request.args, args, sizeof request.args);
     request.refusal = LOAD(driver_refusal) ?: runtime ? LOAD(runtime_refusal) : 0;
     if (strstr(" cuInit cuGetExportTable cudaGetDeviceCount ", symbol)) request.caller = calling_binary();
-    lock_bridge();
-    request.registrations = registrations, request.registered = registered;
-    unlock_bridge();
+    request.registrations = registrations, request.registered = LOAD(registered);
 
     uint64_t result = is_embedded() ? ask_python(&request) : ask_server(&request);
     if (result == (uint64_t)NOT_STARTED) return pthread_once(&started, start_runtime), faultcuda_send(symbol, args);

@@ -171,7 +171,7 @@ uint64_t ask_server(const struct request *request) {
 
 /* A child gets a simulator of its own. */
 static void hang_up(void) {
-    for (; lines; lines = lines->next) close(lines->socket);
+    for (struct line *line; (line = lines); free(line)) close(line->socket), lines = line->next;
     if (is_connected()) close(control);
     control = -1;
     unlock_lines();

@@ -1,16 +1,17 @@
-/* Two of NVRTC's functions. They are in the runtime's stand-in, because that is searched before NVRTC itself. */
+/* A few functions of NVRTC and nvJitLink. They are in the runtime's stand-in, which is searched before those. */
 #include "bridge.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#define REAL(name, ...) ((int (*)(void *, __VA_ARGS__))in_nvrtc(#name))
+#define IN(library, name, ...) ((int (*)(void *, __VA_ARGS__))find(#library ".so.13", #library ".so.12", #name))
+#define REAL(...) IN(libnvrtc, __VA_ARGS__)
 
 PUBLIC unsigned char *faultcuda_quiet(void);
 
-static void *in_nvrtc(const char *symbol) {
+static void *find(const char *library, const char *older, const char *symbol) {
     int how = RTLD_LAZY | RTLD_NOLOAD;
-    return dlsym(dlopen("libnvrtc.so.13", how) ?: dlopen("libnvrtc.so.12", how) ?: RTLD_NEXT, symbol);
+    return dlsym(dlopen(library, how) ?: dlopen(older, how) ?: RTLD_NEXT, symbol);
 }
 
 /* It looks for a driver to keep its cache in. That call is not the program's. */
@@ -33,4 +34,17 @@ PUBLIC int nvrtcGetCUBIN(void *program, char *cubin) {
         faultcuda_send("__cudaRememberPtx", (uint64_t[16]){(uintptr_t)cubin, cubin_size, (uintptr_t)ptx, ptx_size});
     free(ptx);
     return status;
+}
+
+/* With line information, a linked cubin holds its own PTX. */
+PUBLIC int nvJitLinkCreate(void *handle, unsigned count, const char **options) {
+    const char *with_lines[count + 1];
+    bool has_lines = false;
+    for (unsigned i = 0; options && i < count; i++) {
+        with_lines[i] = options[i];
+        has_lines |= options[i] && (!strcmp(options[i], "-lineinfo") || !strcmp(options[i], "-g"));
+    }
+    with_lines[count] = "-lineinfo";
+    __auto_type create = IN(libnvJitLink, nvJitLinkCreate, unsigned, const char **);
+    return options && !has_lines ? create(handle, count + 1, with_lines) : create(handle, count, options);
 }
