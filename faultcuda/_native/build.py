@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .._catalog import FUNCTIONS, KINDS, Effect, Function, find_error
+from .._catalog import FUNCTIONS, KINDS, Effect, Function, describe, find_error
 
 SOURCES = Path(__file__).with_name("csrc")
 DRIVER, RUNTIME = "libcuda.so.1", "libcudart.so.13"
@@ -83,7 +83,7 @@ def _symbols_header(name: str, symbols: Iterable[str]) -> str:
 def _catalog_header() -> str:
     constants = {name: effect.value for name, effect in Effect.__members__.items()}
     constants |= {f"kind_{name}": index for index, name in enumerate(KINDS)}
-    constants["function_count"] = len(FUNCTIONS)
+    constants["function_count"] = len(_rows())
     members = "".join(f"    {name.upper()} = {value},\n" for name, value in constants.items())
     return f'#define DRIVER_LINK "{DRIVER_LINK}"\nenum {{\n{members}}};\n'
 
@@ -93,11 +93,17 @@ def _catalog_source() -> str:
         f"    {{{find_error(kind.bad_release).driver}, {kind.counted:d}, {kind.lasting:d}, {kind.in_context:d}}},\n"
         for kind in KINDS.values()
     )
-    functions = "".join(f"    {{{_row(FUNCTIONS[name])}}},\n" for name in sorted(FUNCTIONS))
+    functions = "".join(f"    {{{_row(function)}}},\n" for function in _rows())
     return (
         f'#include "shim.h"\nstruct kind kinds[] = {{\n{kinds}}};\n'
         f"const struct function functions[] = {{\n{functions}}};\n"
     )
+
+
+def _rows() -> list[Function]:
+    """Sorted by name. Some functions have no row in the catalog, and an effect that follows from their name."""
+    names = {symbol.partition("_")[0] for symbol in _read_symbols(SOURCES) | _read_symbols(_BRIDGE_SOURCES)}
+    return [describe(name) for name in sorted(names | FUNCTIONS.keys()) if name in FUNCTIONS or describe(name).effects]
 
 
 def _row(function: Function) -> str:

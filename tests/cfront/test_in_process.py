@@ -61,7 +61,7 @@ def test_a_fault_counts_the_calls_of_both(stream):
         status, pointer = runtime.cudaMalloc(8)
         with pytest.raises(Exception, match="OUT_OF_MEMORY"):
             stream.device.allocate(8, stream=stream)
-    assert not status and not runtime.cudaFree(pointer)[0]
+    assert (status, runtime.cudaFree(pointer)[0]) == (0, 0)
 
 
 def test_a_destructor_may_call_cuda_while_an_exception_is_on_its_way(stream):

@@ -92,6 +92,8 @@ class Client:
             return None
         if _NVIDIA.match(name):
             return Answer(NOT_SUPPORTED, f"The simulator does not model {name}. Run this on a GPU.")
-        if name.startswith("libcudart."):
+        if name.startswith("libcudart.so.13"):
+            return Answer(NOT_SUPPORTED, f"{name} was loaded before faultcuda. Give pytest `-p faultcuda`.")
+        if name.startswith("libcudart"):
             return Answer(NOT_SUPPORTED, f"The simulator stands in for libcudart.so.13 only, and {caller} is in use.")
         return Answer(NOT_SUPPORTED, f"{name or self.program} {_STATIC}", is_fatal=not name)

@@ -10,11 +10,12 @@ from itertools import count
 
 from numpy import copyto, frombuffer
 
+from faultcuda._errors import Unmodelled
 from faultcuda._sim.c.wire import HELLO, HOST_CALL
 from faultcuda._sim.host import Host, Thread
 from faultcuda._sim.model.lock import LOCK
 from faultcuda._sim.model.machine import Machine
-from faultcuda._sim.status import OUT_OF_MEMORY, CudaError, require
+from faultcuda._sim.status import CudaError, require
 
 
 class Remote(Host):
@@ -57,7 +58,10 @@ class Remote(Host):
             local, address = local[moved:], address + moved
 
     def allocate(self, size: int) -> int:
-        require(self._next + size + 2 * mmap.PAGESIZE <= self._end, OUT_OF_MEMORY)
+        if self._next + size + 2 * mmap.PAGESIZE > self._end:
+            raise Unmodelled(
+                "The simulator has used all its addresses for pinned and managed memory. Run this on a GPU."
+            )
         return super().allocate(size)
 
     def release(self, address: int, size: int) -> None:

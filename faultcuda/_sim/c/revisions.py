@@ -1,5 +1,7 @@
 """Which form of a function a symbol stands for. cuda-bindings declares that of its own time under the plain name."""
 
+from cuda.bindings.driver import CUDA_VERSION
+
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.c.declarations import prototype
 
@@ -18,7 +20,6 @@ _REVISED = {
     }.items()
     for name in names.split()
 }
-_BOTH_FORMS_DECLARED = ("cuStreamGetCtx", "cuCtxGetDevice", "cuCtxSynchronize", "cuLaunchHostFunc")
 _RENAMED = {"cuGraphInstantiateWithFlags": "cuGraphInstantiate"}
 
 
@@ -31,7 +32,8 @@ def symbol_for(name: str, version: int) -> str | None:
 def declared_name(symbol: str) -> str:
     """`symbol` has no mark of a per-thread default stream."""
     name = _RENAMED.get(symbol) or symbol.partition("_")[0]
-    newest = name + _REVISED.get(name, (0, ""))[1]
-    if name in _REVISED and symbol != newest and prototype(newest) is None and name not in _BOTH_FORMS_DECLARED:
+    since, suffix = _REVISED.get(name, (0, ""))
+    only_the_new_form_is_declared = 0 < since <= CUDA_VERSION and prototype(name + suffix) is None
+    if only_the_new_form_is_declared and symbol != name + suffix:
         raise Unmodelled(f"The simulator does not model CUDA 12's form of {name}. Build the program with CUDA 13.")
     return symbol if prototype(symbol) is not None else name

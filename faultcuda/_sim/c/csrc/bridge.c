@@ -43,27 +43,29 @@ static void *stub_named(const char *symbol) {
 /* The nearest binary on the stack that is none of ours, or "" for the program itself. */
 static const char *calling_binary(void) {
     void *frames[24];
-    Dl_info unused;
+    Dl_info bridge, unused;
     struct link_map *binary;
+    dladdr(stubs, &bridge);
+    size_t folder = basename(bridge.dli_fname) - bridge.dli_fname; /* The links to ours lie side by side. */
     for (int i = 0, depth = backtrace(frames, LENGTH(frames)); i < depth; i++) {
         if (!dladdr1(frames[i], &unused, (void **)&binary, RTLD_DL_LINKMAP)) continue;
-        const char *name = basename(binary->l_name);
-        if (strcmp(name, DRIVER_LINK) && strcmp(name, "libcuda.so.1") && strcmp(name, "libcudart.so.13")) return binary->l_name;
+        if (strncmp(binary->l_name, bridge.dli_fname, folder)) return binary->l_name;
     }
     return "";
 }
 
 static void unload(void) { STORE(driver_refusal, UNLOADING); }
 
-/* The runtime's first call initializes the driver, through the shim. It never tries again. */
+/* The runtime's first call initializes the driver, through the shim. It never tries again.
+ * Threads may race to do so: one that waited for another could be holding the GIL. */
 static void start_runtime(void) {
     int (*init)(unsigned) = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuInit");
-    STORE(runtime_refusal, init(0));
+    int status = init(0), before = NOT_STARTED;
+    __atomic_compare_exchange_n(&runtime_refusal, &before, status, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
 }
 
 uint64_t faultcuda_send(const char *symbol, const uint64_t args[16]) {
     static uint64_t threads;
-    static pthread_once_t started = PTHREAD_ONCE_INIT;
     struct request request = {.thread = thread_number = thread_number ?: ADD(threads, 1)};
     bool runtime = strncmp(symbol, "cu", 2) || !strncmp(symbol, "cuda", 4), initializes = !strcmp(symbol, "cuInit");
     strncpy(request.symbol, symbol, sizeof request.symbol - 1);
@@ -73,7 +75,7 @@ uint64_t faultcuda_send(const char *symbol, const uint64_t args[16]) {
     request.registrations = registrations, request.registered = LOAD(registered);
 
     uint64_t result = is_embedded() ? ask_python(&request) : ask_server(&request);
-    if (result == (uint64_t)NOT_STARTED) return pthread_once(&started, start_runtime), faultcuda_send(symbol, args);
+    if (result == (uint64_t)NOT_STARTED) return start_runtime(), faultcuda_send(symbol, args);
     /* What was constructed before this is destroyed after the driver has gone. */
     if (initializes && !result && !__atomic_exchange_n(&initialized, true, __ATOMIC_ACQ_REL)) atexit(unload);
     const char **found = (const char **)args[1];

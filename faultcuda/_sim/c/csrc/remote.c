@@ -112,7 +112,7 @@ static void connect_to_server(void) {
     if (!*name || TEMP_FAILURE_RETRY(connect(line, (struct sockaddr *)&address, length))) lose();
 
     int files[] = {open("/proc/self/mem", O_RDWR | O_CLOEXEC), memfd_create("faultcuda", MFD_CLOEXEC), STDERR_FILENO};
-    struct hello hello = {getpid(), (uintptr_t)MAP_FAILED, 1ull << 39};
+    struct hello hello = {getpid(), (uintptr_t)MAP_FAILED, 1ull << 41};
     while (hello.arena == (uintptr_t)MAP_FAILED && (hello.arena_size /= 2)) /* The address space may be limited. */
         hello.arena = (uintptr_t)mmap(NULL, hello.arena_size, PROT_READ | PROT_WRITE, MAP_SHARED, files[1], 0);
     madvise((void *)hello.arena, hello.arena_size, MADV_DONTDUMP);
