@@ -35,7 +35,9 @@ def _kernel_fields(call: Call, work: Launch) -> dict[str, Any]:
         start = work.exposed + 8 * len(parameters) + 8 * (len(parameters) % 2)
         table = pack(f"{len(parameters)}Q", *(start + each.offset for each in parameters))
         host.write(work.exposed, memoryview(bytearray(table.ljust(start - work.exposed, b"\0") + work.parameters)))
-    fields = {"func": work.function.handle, "sharedMemBytes": work.shared, "kernelParams": work.exposed}
+    library = work.function.module.library if call.runtime else None  # the runtime speaks of kernels
+    function = (library and library.kernels.get(work.function.kernel.name)) or work.function
+    fields = {"func": function.handle, "sharedMemBytes": work.shared, "kernelParams": work.exposed}
     for name, sizes in ("gridDim", work.grid), ("blockDim", work.block):
         by_axis = dict(zip("xyz", sizes, strict=True))
         fields |= {name: by_axis} | {name + axis.upper(): size for axis, size in by_axis.items()}  # type: ignore[arg-type]
