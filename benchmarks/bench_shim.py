@@ -11,6 +11,7 @@ from unittest.mock import Mock
 
 from cuda.bindings import runtime as rt
 
+from faultcuda import _native
 from faultcuda._rules import parse_spec
 from faultcuda._shim import Device, Watch, install
 
@@ -20,11 +21,12 @@ from soak import soak
 SUCCESS, EVENT, PAIRS = rt.cudaError_t.cudaSuccess, rt.cudaEvent_t(8), 500
 BARE = {
     "cudaMalloc": lambda size, addresses=count(256, 256): (SUCCESS, next(addresses)),  # noqa: B008
+    "cudaMallocHost": lambda size, addresses=count(256, 256): (SUCCESS, next(addresses)),  # noqa: B008
     "cudaEventCreate": lambda: (SUCCESS, EVENT),
 }
 
 
-def bare(name, _=None):
+def bare(name):
     return BARE.get(name, lambda *args: (SUCCESS,))
 
 
@@ -34,6 +36,12 @@ def mock(name):
 
 def memory(function):
     malloc, free = function("cudaMalloc"), function("cudaFree")
+    for _ in range(PAIRS):
+        free(malloc(256)[1])
+
+
+def pinned_memory(function):
+    malloc, free = function("cudaMallocHost"), function("cudaFreeHost")
     for _ in range(PAIRS):
         free(malloc(256)[1])
 
@@ -52,11 +60,18 @@ def microseconds(work, function, depth):
     return (time.perf_counter() - start) / (2 * PAIRS) * 1e6
 
 
-shim = install(Device("none", bare), None, imported_before=False)
+def bind(name, _):
+    """On a GPU each call also tells the native shim to keep quiet. Here only those for pinned memory do."""
+    return native.quietly(bare(name)) if native and name.endswith("Host") else bare(name)
+
+
+native = _native.attach("gpu", None)
+shim = install(Device("none", bind), None, imported_before=False)
 for name, work, depth, specs in [
     ("cudaMalloc or cudaFree, 5 frames deep", memory, 5, []),
     ("cudaMalloc or cudaFree, 50 frames deep", memory, 50, []),
     ("cudaEventCreate or cudaEventDestroy", events, 50, []),
+    *([("cudaMallocHost or cudaFreeHost, in front of the native shim", pinned_memory, 50, [])] if native else []),
     ("cudaMalloc or cudaFree, while a launch fault is armed", memory, 50, ["launch=oom"]),
     ("cudaMalloc or cudaFree, while a rule counts them", memory, 50, ["any=oom,nth=1000000000"]),
 ]:

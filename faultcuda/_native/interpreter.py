@@ -8,6 +8,7 @@ from typing import Any
 
 from .layout import struct
 
+_PY_TP_HASH = 59
 _OFFSET_NAMES = ("thread_cframe", "current_frame", "frame_code", "frame_previous", "frame_instruction")
 # From CPython's pystate.h and pycore_frame.h. Under another version, native calls show no Python frames.
 _OFFSETS = {(3, 11): (56, 8, 32, 48, 56), (3, 12): (56, 0, 0, 8, 56), (3, 13): (0, 72, 0, 8, 56)}
@@ -27,5 +28,9 @@ def describe_interpreter() -> Any:
         python.code_filename, python.code_qualname = (
             8 * words.index(id(s)) for s in (code.co_filename, code.co_qualname)
         )
+        get_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(
+            ("PyType_GetSlot", ctypes.pythonapi)
+        )
+        python.string_hash = get_slot(str, _PY_TP_HASH)
         python.code_instructions = CodeType.__basicsize__
     return python

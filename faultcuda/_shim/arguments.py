@@ -16,12 +16,10 @@ _ANY_CONTIGUOUS = 0x98
 
 def address(value: Any) -> int:
     """The number behind anything that cuda-python takes as a handle or a pointer. Raises TypeError as it would."""
-    kind: type = type(value)
-    return _reader(kind)(value)
+    return reader(type(value))(value)
 
 
-@cache
-def _reader(kind: Any) -> Callable[[Any], int]:
+def _find_reader(kind: Any) -> Callable[[Any], int]:
     if issubclass(kind, ctypes.c_void_p | NoneType):
         return lambda pointer: getattr(pointer, "value", 0) or 0
     if issubclass(kind, str):
@@ -30,6 +28,10 @@ def _reader(kind: Any) -> Callable[[Any], int]:
         return lambda pitched: int(pitched.ptr)
     # NumPy's arrays have __int__, and its integers are buffers.
     return int if hasattr(kind, "__int__") and not hasattr(kind, "__len__") else _buffer_address
+
+
+reader: Callable[[type], Callable[[Any], int]] = cache(_find_reader)
+"""What `address` does with a value of a type."""
 
 
 def _buffer_address(buffer: Any) -> int:

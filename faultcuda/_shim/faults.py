@@ -8,7 +8,7 @@ from types import FrameType
 from .._catalog import Effect, Error, status_error
 from .._records import Call, Firing, Run
 from .._rules import ONWARD
-from .arguments import WRONG_ARGUMENTS
+from .arguments import WRONG_ARGUMENTS, address
 from .armed import Armed, Tally
 from .effects import Args, Result
 from .hook import Acquirer, Hook, Releaser
@@ -20,14 +20,19 @@ MAX_FIRINGS = 1000
 
 def intercept(hook: Hook, site: Site, args: Args, frame: FrameType) -> Result:
     shim, function = hook.shim, hook.function
+    calm, suspects, errors = shim.calm, shim.suspects(function), shim.errors
+    if not (suspects or shim.is_alert):
+        calm.add(function)
+        return hook.perform(site, args)
     if shim.thread.aside:
         return hook.perform(site.hidden(), args)
-    suspects, errors = shim.suspects(function), shim.errors
     if not (suspects or errors.sticky or errors.pending):
         return hook.perform(site, args)
     try:
-        handle, size, stream = hook.input(hook.handles, args), hook.size(args), hook.input(hook.streams, args)
-        kernel = hook.input(hook.kernels, args)
+        handle = address(args[hook.handles[0]]) if hook.handles else 0
+        stream = address(args[hook.streams[0]]) if hook.streams else 0
+        kernel = address(args[hook.kernels[0]]) if hook.kernels else 0
+        size = hook.size(args) if hook.sizes else 0
     except WRONG_ARGUMENTS:
         return hook.perform(site, args)
     if len(args) != hook.arity:
@@ -66,7 +71,7 @@ def _consult(hook: Hook, suspects: list[Armed], call: Call, size: int, kernel: i
     due, charged = [], []
     for armed in suspects:
         fault = armed.fault
-        if not _is_named(hook, fault.calls, call):
+        if fault.calls in ("init", "destroy") and not _is_named(hook, fault.calls, call):
             continue
         if fault.times == ONWARD and armed.tally.matches >= fault.nth:
             due.append(armed)
@@ -86,7 +91,7 @@ def _is_named(hook: Hook, calls: str, call: Call) -> bool:
     """Two families depend on more than the function."""
     if calls == "init":
         return call.family == "init" or not hook.shim.runtime_started
-    return calls != "destroy" or call.family == "destroy"
+    return call.family == "destroy"
 
 
 def _perform_charged(hook: Hook, site: Site, args: Args, charged: list[Tally], size: int) -> Result:

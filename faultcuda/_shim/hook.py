@@ -8,7 +8,7 @@ from typing import Any
 
 from .._catalog import KINDS, Effect, Error, Function, bindings, describe, find_error, status_error
 from .._records import BadRelease, Call, Firing, Run
-from .arguments import WRONG_ARGUMENTS, address, size_of
+from .arguments import WRONG_ARGUMENTS, address, reader, size_of
 from .device import Real
 from .effects import EFFECTS, Args, Result
 from .ledger import Entry
@@ -66,9 +66,6 @@ class Hook:
             return runtime.cudaError_t(error.runtime if error else 0)
         return driver.CUresult(error.driver if error else 0)
 
-    def input(self, positions: list[int], args: Args) -> int:
-        return address(args[positions[0]]) if positions else 0
-
     @cached_property
     def _no_outputs(self) -> tuple[None, ...]:
         return (None,) * bindings.output_count(self.function.name)
@@ -105,7 +102,9 @@ class Acquirer(Hook):
         else:
             log.trace.append(site)
         try:
-            handle = self.handle(args, result)
+            handle = args[self.handles[0]] if self.handles else result[1]
+            if (kind := type(handle)) is not int:
+                handle = reader(kind)(handle)
             if not (handle or self.handles) or (self.streams and self._is_anothers(args, handle)):
                 self.book.released.pop(handle, None)
                 return result
@@ -117,19 +116,14 @@ class Acquirer(Hook):
         return result
 
     def handle(self, args: Args, result: Result) -> int:
-        if self.handles:
-            return self.input(self.handles, args)
-        try:
-            return int(result[1])
-        except TypeError:
-            return address(result[1])
+        return address(args[self.handles[0]] if self.handles else result[1])
 
     def _is_anothers(self, args: Args, handle: int) -> bool:
         """Memory from a capture belongs to its graph, and a capture can end in a graph that it was given."""
-        shim = self.shim
+        shim, stream = self.shim, address(args[self.streams[0]])
         if not self.sizes:
-            return handle == shim.given_graphs.pop(self.input(self.streams, args), None)
-        return bool(shim.captures and int(shim.device.ask("cuStreamIsCapturing", self.input(self.streams, args)) or 0))
+            return handle == shim.given_graphs.pop(stream, None)
+        return bool(shim.captures and int(shim.device.ask("cuStreamIsCapturing", stream) or 0))
 
 
 class Releaser(Hook):
@@ -142,21 +136,25 @@ class Releaser(Hook):
     def perform(self, site: Site, args: Args) -> Result:
         try:
             handle = args[0]
-            if type(handle) is not int:
-                handle = address(handle)
+            if (kind := type(handle)) is not int:
+                handle = reader(kind)(handle)
         except WRONG_ARGUMENTS:
             return Hook.perform(self, site, args)
         entry = self.book.release(handle, site)
         if entry is None:
             return self._perform_unknown(site, args, handle)
         try:
-            result = Hook.perform(self, site, args)
+            result = self.real(*args)
         except BaseException:
             self.book.acquire(entry)
             raise
-        if result[0]:
-            self.book.acquire(entry)
-            return result
+        if result[0] or self.effects:
+            result = self._conclude(site, args, result)
+            if result[0]:
+                self.book.acquire(entry)
+                return result
+        else:
+            self.shim.log.trace.append(site)
         self._on_release(site, entry)
         if self.sizes:
             self._release_rest(site, handle + entry[2], handle + size_of(args, self.sizes))

@@ -60,7 +60,7 @@ def _wrap(shim: Shim, name: str) -> Real:
             if keywords:
                 return hook.bare(*args, **keywords)  # It says what is wrong with them.
             site = hook.sites.locate(getframe(1))
-            if not shim.alert:
+            if hook.function in shim.calm:
                 return hook.perform(site, args)
             result = intercept(hook, site, args, getframe(1))
         except Unmodelled as error:

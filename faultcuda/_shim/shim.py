@@ -43,8 +43,10 @@ class Shim:
         self.log = Log(traced=False)
         self.thread = _Thread()
         self.armed: list[Armed] = []
-        self.alert = False
-        """Whether calls must take the slow path, which looks at faults and sticky errors."""
+        self.is_alert = False
+        """Whether any call may need more than its own faults: a sticky error can strike, or each must report."""
+        self.calm: set[Function] = set()
+        """The functions that have been found to need no look at faults, as things stand."""
         self.after_call: Callable[[], None] | None = None
         self.runtime_started = False
         self.injected = threading.local()
@@ -79,14 +81,17 @@ class Shim:
         if function not in suspects:
             starts = function.is_runtime and function.can_fail
             suspects[function] = [
-                a for a in self.armed if a.fault.covers(function) or (starts and a.fault.calls == "init")
+                armed
+                for armed in self.armed
+                if not self._is_lasting and (armed.fault.covers(function) or (starts and armed.fault.calls == "init"))
             ]
         return suspects[function]
 
     def refresh(self) -> None:
         self._suspects = {}
-        has_work = self.armed or self.errors.sticky or self.errors.pending or self.after_call or self._asides
-        self.alert = bool(has_work) and not self._is_lasting
+        may_stick = self.errors.sticky or self.errors.pending or any(each.fault.error.sticky for each in self.armed)
+        self.is_alert = bool(may_stick or self.after_call or self._asides) and not self._is_lasting
+        self.calm = set()
         self.bounds.whole = self.log.whole_stacks or any(armed.needs_whole_stacks for armed in self.armed)
 
     def aside(self, function: Callable[[], T]) -> T:

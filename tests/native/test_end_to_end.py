@@ -173,6 +173,26 @@ def test_a_python_command_s_calls_are_counted_once_and_show_its_lines(fake, exte
     assert [each["kind"] for each in child.report["findings"]] == ["leak"]
 
 
+def test_exit_reaches_the_native_calls_of_a_script_s_destructors(fake, extension, tmp_path):
+    script = f"""if True:
+        import ctypes
+        class Owner:
+            def __del__(self, clean=ctypes.CDLL({extension!r}).clean):
+                assert not clean(), "it is unloading"
+        Owner()
+        owner = Owner()
+    """
+    child = run_faultcuda(tmp_path, "gpu", "run", "--inject=exit=unloading", "--", sys.executable, "-c", script)
+    assert [(each["kind"], each["count"]) for each in child.report["findings"]] == [("destructor-raised", 1)]
+
+
+def test_a_full_disk_is_a_message_with_the_cure(fake, tmp_path):
+    child = run_faultcuda(tmp_path, "gpu", "run", "--", "sh", "-c", f"ulimit -f 1; {fake}/scenarios allocations")
+    assert (child.status, child.stdout) == (2, "0 0 0 0 ")
+    assert "Free some space" in child.stderr
+    assert "Traceback" not in child.stderr
+
+
 @pytest.mark.parametrize(
     ("name", "status", "kinds"), [("throwing_destructor", 1, {"crash", "swallowed"}), ("unchecked", 0, {"unnoticed"})]
 )

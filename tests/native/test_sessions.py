@@ -67,6 +67,14 @@ def test_a_stack_id_is_the_same_in_each_process_and_once_python_has_warmed_up(se
     assert first.count("200)") == 2
 
 
+def test_code_that_takes_the_place_of_freed_code_is_a_new_site(session):
+    session("""
+        for number in range(20):
+            exec(compile("malloc()", f"<example {number}>", "exec"))
+        assert [each.stack[2].path for each in native.survivors()] == [f"<example {number}>" for number in range(20)]
+    """)
+
+
 def test_each_run_has_its_own_survivors_and_its_own_faults(session):
     session("""
         old = malloc(1)

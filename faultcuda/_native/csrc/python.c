@@ -39,10 +39,11 @@ static char *innermost_frame(void) {
 
 static char *outer_frame(char *frame) { return running(AT(frame, python.frame_previous)); }
 
-/* The name is part of it because the address of freed code is used again. */
+/* The name and the file are part of it because the address of freed code, such as a doctest's, is used again. */
 static uint64_t frame_key(char *frame) {
-    char *name = AT(AT(frame, python.frame_code), python.code_qualname);
-    return (uintptr_t)AT(frame, python.frame_instruction) ^ (uintptr_t)name << 17;
+    char *code = AT(frame, python.frame_code);
+    uint64_t file = CALL(uint64_t, string_hash, char *)(AT(code, python.code_filename)); /* It allocates nothing. */
+    return (uintptr_t)AT(frame, python.frame_instruction) ^ (uintptr_t)AT(code, python.code_qualname) << 17 ^ file;
 }
 
 uint64_t python_key(uint64_t key) {

@@ -143,6 +143,7 @@ struct python {
     uint64_t PyUnicode_GetLength;
     uint64_t PyUnicode_ReadChar;
     uint64_t _PyEval_EvalFrameDefault;
+    uint64_t string_hash;
     uint64_t main_thread;
     uint64_t thread_cframe; /* 0 if the thread's state holds the frame itself. */
     uint64_t current_frame;

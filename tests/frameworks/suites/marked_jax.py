@@ -25,7 +25,8 @@ def test_after_the_allocation():
     assert total() == 2048
 
 
-@inject(launch="no_kernel_image")
+# The family also has host functions, which JAX launches from other threads.
+@inject(launch="no_kernel_image", kernel="*")
 def test_rejected_launch():
     with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="NO_BINARY_FOR_GPU"):
         total()
