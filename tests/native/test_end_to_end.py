@@ -62,9 +62,10 @@ def test_the_two_shims_act_as_one(suite):
                 check(cu.cuLaunchKernel(0, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)[0])
             assert native.synchronize() == 700
 
-        @inject(malloc="oom", at="allocate", times="onward")
-        def test_onward():
-            assert (native.allocate(8), cu.cuMemAlloc(8)[0]) == (-2, 2)
+        @pytest.mark.parametrize("place", ["allocate", "extension", "extension.so:allocate", "extension.cpp"])
+        def test_onward(place):
+            with inject(malloc="oom", at=place, times="onward"):
+                assert (native.allocate(8), cu.cuMemAlloc(8)[0]) == (-2, 2)
 
         @inject(memory_limit=100)
         def test_a_budget():
@@ -89,7 +90,7 @@ def test_the_two_shims_act_as_one(suite):
         def test_leak_of_each(faultcuda):
             cu.cuMemAlloc(1), native.allocate(2)
     """)
-    assert "1 failed, 10 passed" in child.stdout
+    assert "1 failed, 13 passed" in child.stdout
     assert {each["message"][:6] for each in child.test("test_leak_of_each")["findings"]} == {"1 byte", "2 byte"}
 
 
@@ -153,6 +154,12 @@ def test_cuda_that_was_loaded_first_is_a_note_with_the_cure(suite, tmp_path):
     child = suite(source, "-p", "early", "-q")
     assert child.status == 0
     assert "CUDA was loaded before faultcuda" in child.stdout
+
+    with (tmp_path / "test_it.py").open("a") as file:
+        file.write('    with inject(malloc="oom"):\n        assert native.allocate(8) == -2\n')
+    command = [sys.executable, "-m", "pytest", "-p", "early", "-p", "faultcuda"]
+    cured = run_faultcuda(tmp_path, "gpu", "run", "--", *command)
+    assert (cured.status, "loaded before" in cured.stdout) == (0, False), cured.stdout + cured.stderr
 
 
 def test_a_python_command_s_calls_are_counted_once_and_show_its_lines(fake, extension, tmp_path):
