@@ -17,6 +17,7 @@ from cuda.bindings import runtime
 with inject(malloc="oom"):
     assert [int(runtime.cudaMalloc(8)[0]) for _ in range(2)] == [2, 0], "allocations gave other answers"
 """
+_NATIVE_REACH = {"gpu": "C++, PyTorch, CuPy, JAX and cuda.core", "sim": "C++ built with -cudart shared, and cuda.core"}
 
 
 class Line(NamedTuple):
@@ -69,8 +70,9 @@ def _examine_cuda() -> Iterator[Line]:
     yield _self_test("sim", "simulator")
     if isinstance(gpu, Gpu):
         yield _self_test("gpu", "Python shim")
-    problem = _native.problem()
-    yield Line("note" if problem else "ok", "native shim", problem or "reaches C++, PyTorch, CuPy, JAX and cuda.core")
+    device = "gpu" if isinstance(gpu, Gpu) else "sim"
+    problem = _native.problem(device)
+    yield Line("note" if problem else "ok", "native shim", problem or f"reaches {_NATIVE_REACH[device]}")
 
 
 def _judge_nvrtc(nvrtc: tuple[int, ...], driver: tuple[int, int] | None) -> Line:

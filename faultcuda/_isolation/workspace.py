@@ -81,7 +81,7 @@ class Workspace:
         if exit_code is None:
             os.kill(pid, _DUMP_STACKS)
             time.sleep(_DUMP_SECONDS)
-            run.outcome, run.ending = "hung", f"was still running after {limit:.3g} s"
+            run.outcome, run.ending = "hung", "was still running at the time limit"
         else:
             how = f"exited with status {exit_code}" if exit_code >= 0 else f"died of {_signal_name(-exit_code)}"
             run.outcome, run.ending = "crashed", how
@@ -93,7 +93,8 @@ class Workspace:
             frames = _FRAME.findall(blamed[-1])
             run.ending_stack = make_stack((path, int(line), function, "") for path, line, function in frames)
         stacks = [native.ending_details.rstrip()] if native.ending_details else map(_shorten, threads)
-        run.ending_details = "\n".join(filter(None, [*stacks, self.last_output()]))
+        waited = f"It was stopped after {limit:.3g} s." if exit_code is None else ""
+        run.ending_details = "\n".join(filter(None, [waited, *stacks, self.last_output()]))
 
     def last_output(self) -> str:
         with self.output.open("rb") as file:

@@ -19,7 +19,7 @@ ERRORS = {
     "sync": ["illegal_address"],
     "capture": ["capture_invalidated"],
     "init": ["no_device"],
-    "copy": ["illegal_address", "invalid_value"],
+    "copy": ["invalid_value", "illegal_address"],
 }
 _ALLOCATIONS = ("malloc", "host_malloc")
 

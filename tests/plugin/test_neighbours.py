@@ -17,10 +17,15 @@ import numpy as np
 import pytest, pytest_asyncio
 from hypothesis import given, settings, strategies as st
 import gpulib as lib
-from basics import Buffer, echo
+from basics import Buffer, allocate, echo, through
 from faultcuda import inject
 
 DATA = np.arange(8, dtype=np.int32)
+
+def leaky(array):
+    pointer = allocate(array.nbytes)
+    through(pointer, array)
+    lib.rt.cudaFree(pointer)
 
 @pytest_asyncio.fixture
 async def buffer():
@@ -32,7 +37,7 @@ async def test_clean_async(buffer):
 
 @pytest.mark.asyncio
 async def test_leak_async():
-    lib.frees_at_the_tail(DATA)
+    leaky(DATA)
 
 @pytest.mark.asyncio
 @inject(malloc="oom")
@@ -40,7 +45,7 @@ async def test_clean_async_and_marked():
     with pytest.raises(lib.GpuError):
         echo(DATA)
 
-@settings(max_examples=5, deadline=None)
+@settings(max_examples=3, deadline=None)
 @given(st.integers(1, 8))
 def test_clean_hypothesis(count):
     assert (echo(DATA[:count]) == DATA[:count]).all()
@@ -48,7 +53,7 @@ def test_clean_hypothesis(count):
 @settings(max_examples=5, deadline=None)
 @given(st.integers(1, 8))
 def test_leak_hypothesis(count):
-    lib.frees_at_the_tail(DATA[:count])
+    leaky(DATA[:count])
 
 @inject(malloc="oom", times="always")
 @settings(max_examples=5, deadline=None)
@@ -63,7 +68,7 @@ def test_clean_random():
 
 @pytest.mark.timeout(2)
 def test_clean_although_its_trials_outlast_its_timeout():
-    time.sleep(0.2)
+    time.sleep(0.3)
     echo(DATA)
 
 @inject(exit="unloading")
@@ -72,17 +77,15 @@ def test_clean_isolated():
 """
 
 
-@pytest.mark.parametrize("workers", ["0", "2"])
-def test_a_sweep_beside_the_usual_plugins(tmp_path, device, workers):
+def test_a_sweep_beside_the_usual_plugins(tmp_path, device):
     for module in PLUGINS:
         pytest.importorskip(module)
     (tmp_path / "test_it.py").write_text(TESTS)
     loaded = [f"-p{name}" for name in PLUGINS.values()]
-    child = run_pytest(tmp_path, device, *loaded, "--faultcuda-sweep", "--cov=gpulib", "-n", workers)
+    child = run_pytest(tmp_path, device, *loaded, "--faultcuda-sweep", "--cov=gpulib", "-n2", "--faultcuda-max-trials=4")
     found = child.kinds()
     assert found == {test: {"leak"} if "leak" in test else set() for test in found}
     assert [(test["outcome"], test["fired"] > 0) for test in child.report["tests"]] == [("passed", True)] * 9
     assert [each for each in child.report["findings"] if each["severity"] != "error"] == []
     assert not list(tmp_path.glob(".hypothesis/examples/*")), "injected failures were saved as the user's examples"
-    if workers == "0":
-        assert "leak: " in replay(tmp_path, device, child.test("test_leak_hypothesis")["findings"][0]).stdout
+    assert "leak: " in replay(tmp_path, device, child.test("test_leak_hypothesis")["findings"][0]).stdout

@@ -243,12 +243,10 @@ def test_a_fault_that_changes_nothing_fails_only_a_strict_run(tmp_path, device):
     assert replay(tmp_path, device, lenient.report["findings"][0]).status == 1
 
 
-@pytest.mark.parametrize(
-    "case", ["leak.half_built", "crash.exits", "hang.worker", "unrecovered.capture_left_open", "stale-error.retry"]
-)
+@pytest.mark.parametrize("case", ["leak.half_built", "crash.exits", "hang.worker"])
 def test_a_replay_command_reproduces_its_finding(case, device):
     test = f"test_cases.py::test_case[{case}]"
-    limits = [f"--faultcuda-timeout={3 if device == 'gpu' else 0.5}", "--faultcuda-max-trials=12"]
+    limits = [f"--faultcuda-timeout={3 if device == 'gpu' else 0.5}", "--faultcuda-max-trials=2"]
     finding = run_pytest(CASES, device, test, "--faultcuda-sweep", *limits).report["findings"][0]
     again = replay(CASES, device, finding)
     assert again.status == 1

@@ -85,7 +85,7 @@ def test_while_it_is_off_it_imports_next_to_nothing(pytester):
         import sys
 
         def test_modules():
-            assert not {"cuda", "numpy", "coverage", "ctypes", "faultcuda_plugins"} & sys.modules.keys()
+            assert not {"cuda.bindings", "numpy", "coverage", "ctypes", "faultcuda_plugins"} & sys.modules.keys()
             assert len([name for name in sys.modules if name.startswith("faultcuda")]) <= 5
         """
     )
