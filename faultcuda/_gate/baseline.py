@@ -70,8 +70,7 @@ def _read_signature(entry: object) -> Signature:
     cause = tuple(Line(*(_field(line, name, str) for name in Line._fields)) for line in _field(entry, "cause", list))
     if not cause:
         raise ValueError('"cause" is empty')
-    tidy = tuple(line._replace(source=" ".join(line.source.split())) for line in cause)
-    return Signature(_field(entry, "kind", str).strip().lower(), tidy)
+    return Signature(_field(entry, "kind", str), cause)
 
 
 def _read_sightings(entry: object) -> set[Sighting]:

@@ -17,6 +17,7 @@ from typing import NoReturn, TypeAlias
 from .. import _native
 from .._records import Run, from_json, to_json
 from .._stacks import is_harness, make_stack, stack_of
+from .child import Child
 
 Journal: TypeAlias = Callable[[Run], None]
 
@@ -71,6 +72,17 @@ class Workspace:
         run = Run()
         for line in self._journal.read_bytes().split(b"\n")[:-1]:
             run.absorb(from_json(Run, line))
+        return run
+
+    def read_trial(self, child: Child, replied: bool, limit: float) -> Run:
+        """A child that did not reply has died or hung: in its rerun, if the run before that has an outcome."""
+        run = self.read()
+        if not replied:
+            if run.outcome:
+                run.rerun = run.rerun or Run()
+            last = run.rerun or run
+            last.absorb(_native.read(self.folder))
+            self.explain(last, child.pid, child.exit_code(), limit)
         return run
 
     def explain(self, run: Run, pid: int, exit_code: int | None, limit: float) -> None:

@@ -10,8 +10,7 @@ from .. import _coverage, _native
 from .._isolation import Workspace
 from .._records import Run
 from .._setup import Setup
-from .runners import WorkerProcess
-from .worker import REPORTS
+from .workers import REPORTS, WorkerProcess
 
 DEFAULT_TIMEOUT = 60
 

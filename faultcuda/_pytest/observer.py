@@ -1,14 +1,12 @@
 """The shim's watch around the phases of a test."""
 
 import gc
-import os
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pluggy
@@ -23,6 +21,7 @@ from .._stacks import record_exception
 from . import doctests
 from .inspector import Inspector
 from .items import Wishes, own_code
+from .wider import WiderFixtures
 
 _WORST_FIRST = ("failed", "xfailed", "skipped", "xpassed", "passed")
 
@@ -32,11 +31,6 @@ def outcome_of(reports: list[pytest.TestReport]) -> str:
         ("xpassed" if each.passed else "xfailed") if hasattr(each, "wasxfail") else each.outcome for each in reports
     }
     return next(outcome for outcome in _WORST_FIRST if outcome in outcomes)
-
-
-def _temporary_folders(config: pytest.Config) -> set[Path]:
-    base = getattr(getattr(config, "_tmp_path_factory", None), "_basetemp", None)
-    return {Path(each) for each in os.scandir(base) if not each.is_symlink()} if base and base.exists() else set()
 
 
 def _before_body(item: pytest.Item, act: Callable[[], object]) -> None:
@@ -66,10 +60,7 @@ class Observer:
     def __init__(self, config: pytest.Config, shim: Shim, hooks: pluggy.PluginManager, options: Options) -> None:
         self.shim = shim
         self.current: Observation | None = None
-        self.wider_fixtures: list[Callable[[], None]] = []
-        """How to tear down each wider-scoped fixture that has been set up."""
-        self.wider_folders: set[Path] = set()
-        """The folders that those which are still alive got from `tmp_path_factory`."""
+        self.wider = WiderFixtures(config)
         self._hooks = hooks
         self._names_caches = bool(options.caches)
         shim.bounds.runner = vars(pluggy._callers)["_multicall"].__code__
@@ -112,17 +103,9 @@ class Observer:
             hooks.register(plugin, f"pytest-{id(plugin)}")
 
     @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_fixture_setup(self, fixturedef: Any, request: pytest.FixtureRequest) -> Generator[None, Any, Any]:
-        if fixturedef.scope == "function":
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:
+        with self.current.watch.lasting() if self.current and fixturedef.scope != "function" else nullcontext():
             return (yield)
-        self.wider_fixtures.append(partial(fixturedef.finish, request))
-        before = _temporary_folders(request.config)
-        with self.current.watch.lasting() if self.current else nullcontext():
-            value = yield
-        if made := _temporary_folders(request.config) - before:
-            self.wider_folders |= made
-            request.addfinalizer(partial(self.wider_folders.difference_update, made))
-        return value
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self) -> Generator[None, None, None]:

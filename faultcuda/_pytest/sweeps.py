@@ -13,10 +13,11 @@ from .._records import Result
 from .._setup import Setup
 from .._sweep import Progress, Runner, Sweeper
 from . import items
+from .forks import ForkRunner, other_threads
 from .observer import Observer
 from .replay import replay_command
-from .runners import ForkRunner, WorkerRunner, other_threads
 from .trials import set_up_wider_fixtures
+from .workers import WorkerRunner
 
 
 class Sweeps:

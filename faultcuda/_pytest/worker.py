@@ -22,12 +22,12 @@ from .._rules import parse_spec
 from .._shim import Watch, watch_exit
 from .._sweep import Request
 from . import items
+from .forks import ForkRunner, other_threads
 from .inspector import Inspector
 from .observer import Observer
-from .runners import DONE, FORKS, ForkRunner, other_threads
 from .trials import capture_output, run_trial, set_up_wider_fixtures, silencer
+from .workers import DONE, FORKS, REPORTS
 
-REPORTS = "reports.json"
 _OVERRIDES = {
     "numprocesses": 0,
     "dist": "no",

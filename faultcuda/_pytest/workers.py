@@ -1,115 +1,27 @@
-"""Isolated runs of a test, from the outside.
-
-On the simulator each is a fork. CUDA does not survive one, so on a GPU they share a worker.
-"""
+"""Isolated runs where a fork will not do, as on a GPU: the parent's side of a worker process."""
 
 import json
 import os
 import subprocess
 import sys
-import threading
 from contextlib import suppress
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
 import pytest
 
-from .. import _coverage, _native
-from .._catalog import bindings
-from .._isolation import Child, Snapshot, Workspace
+from .. import _coverage
+from .._isolation import Child, Workspace
 from .._records import Run, to_json
-from .._rules import parse_spec
-from .._shim import hook_for
 from .._sweep import Request, Runner
 from . import items
-from .observer import Observer
-from .trials import capture_output, run_trial, set_up_wider_fixtures, silencer
 
 DONE, FORKS = b".", b"f"
 """A worker's replies. It says FORKS, when it is ready, if it can fork for each trial."""
-_ASKED_BY_THE_SHIM = ("cuCtxGetCurrent", "cuCtxGetDevice", "cudaGetLastError", "cuFuncGetName")
+REPORTS = "reports.json"
 _START_LIMIT = 600
 _GOODBYE_LIMIT = 5
 _WORKER = os.path.join(os.path.dirname(__file__), "worker_main.py")
-
-
-def other_threads() -> set[threading.Thread]:
-    """Threads that Python did not start, such as xdist's, are not the test's."""
-    return {
-        each
-        for each in threading.enumerate()
-        if each is not threading.current_thread() and type(each).__name__ != "_DummyThread"
-    }
-
-
-def read_run(workspace: Workspace, child: Child, replied: bool, request: Request) -> Run:
-    run = workspace.read()
-    if not replied:
-        if run.outcome:
-            run.rerun = run.rerun or Run()
-        (run.rerun or run).absorb(_native.read(workspace.folder))
-        workspace.explain(run.rerun or run, child.pid, child.exit_code(), request.limit)
-    return run
-
-
-class ForkRunner(Runner):
-    def __init__(
-        self, item: pytest.Item, wishes: items.Wishes, observer: Observer, workspace: Workspace, sets_up: bool = False
-    ) -> None:
-        """With `sets_up`, each fork makes the wider-scoped fixtures for itself."""
-        self._sets_up = sets_up
-        import_module("faultcuda._sim.ptx")
-        self._item, self._wishes, self._observer, self._workspace = item, wishes, observer, workspace
-        self._silence = silencer(item.config, workspace)
-        self._files = Snapshot(observer.wider_folders)
-        self._dying: Child | None = None
-
-    def run(self, request: Request) -> Run:
-        workspace = self._workspace
-        workspace.reset()
-        workspace.clear_scratch()
-        for spec in request.faults:
-            parse_spec(spec)
-        child = Child.fork(lambda: self._in_child(request))
-        try:
-            self.close()
-            run = read_run(workspace, child, bool(child.await_reply(request.limit)), request)
-        finally:
-            # It is reaped during the next trial, since the kernel takes as long to clear it away as a trial lasts.
-            child.kill()
-            self._dying = child
-            self._files.restore()
-        _coverage.collect(workspace.folder, bool(request.faults))
-        if not request.faults:
-            self._warm_up(run)
-        return run
-
-    def close(self) -> None:
-        if dying := self._dying:
-            self._dying = None
-            dying.reap()
-
-    def _warm_up(self, control: Run) -> None:
-        """Fill the caches here that each fork would otherwise fill for itself."""
-        bindings.error_numbers()
-        called = {*_ASKED_BY_THE_SHIM, *(each.call.function for each in control.reached)}
-        for name in called & bindings.functions().keys():
-            hook_for(self._observer.shim, name)
-            bindings.output_count(name)
-
-    def _in_child(self, request: Request) -> None:
-        item, observer, workspace = self._item, self._observer, self._workspace
-        observer.wider_fixtures.clear()
-        self._silence()
-        capture_output(item.config, workspace)
-        journal = workspace.open_journal()
-        if self._sets_up:
-            set_up_wider_fixtures(item)
-        run_trial(item, self._wishes, observer, request, workspace, journal)
-        for tear_down in reversed(observer.wider_fixtures):
-            with suppress(Exception):
-                tear_down()
 
 
 class WorkerProcess:
@@ -196,7 +108,7 @@ class WorkerRunner(Runner):
         worker.send(self._item, replace(request, rerun_always=self.keeps_state))
         # A worker that forks keeps the time itself.
         replied = bool(worker.child.await_reply(request.limit + (0 if self.keeps_state else _START_LIMIT)))
-        run = read_run(self._workspace, worker.child, replied, request)
+        run = self._workspace.read_trial(worker.child, replied, request.limit)
         _coverage.collect(self._workspace.folder, bool(request.faults))
         if self.keeps_state:
             self._has_run.add(self._item)
