@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 .PHONY: test gate lint docs demo bench
 
 test: $(VENV)/installed
-	pytest -n auto $(ARGS)
+	pytest -n auto --dist loadfile $(ARGS)
 
 # faultcuda's own owners and kernels, swept as a user's library would be.
 gate: $(VENV)/installed
