@@ -54,11 +54,11 @@ class Error:
 
     @property
     def runtime(self) -> int:
-        return _DRIVER_ONLY.get(self.number, self.number)
+        return self._in_api("cudaError", _DRIVER_ONLY)
 
     @property
     def driver(self) -> int:
-        return _RUNTIME_ONLY.get(self.number, self.number)
+        return self._in_api("CUDA_ERROR", _RUNTIME_ONLY)
 
     @property
     def sticky(self) -> bool:
@@ -76,6 +76,17 @@ class Error:
     def spellings(self) -> list[str]:
         """The names that the runtime and the driver give it."""
         return [name for name, number in bindings.error_numbers().items() if number in (self.runtime, self.driver)]
+
+    def _in_api(self, prefix: str, translations: dict[int, int]) -> int:
+        """Which errors an API has also depends on the version of the bindings."""
+        number = translations.get(self.number, self.number)
+        has_it = self.name in SHORT_NAMES or number in _numbers_of(prefix)
+        return number if has_it else SHORT_NAMES["unknown"]
+
+
+@cache
+def _numbers_of(prefix: str) -> set[int]:
+    return {number for name, number in bindings.error_numbers().items() if name.startswith(prefix)}
 
 
 UNLOADING = Error("unloading", 4)

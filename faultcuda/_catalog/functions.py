@@ -41,6 +41,8 @@ class Kind:
     lasting: bool = False
     """Programs keep these until they exit, so a survivor proves nothing."""
     in_context: bool = True
+    forgiving: bool = False
+    """CUDA allows the release of one that is gone, or never was."""
 
 
 _UNUSUAL_KINDS = [
@@ -50,7 +52,7 @@ _UNUSUAL_KINDS = [
     Kind("ipc_memory", "invalid_value", counted=True),
     Kind("physical_memory", "invalid_value", counted=True, in_context=False),
     Kind("address_range", "invalid_value", in_context=False),
-    Kind("mapping", "invalid_value", in_context=False),
+    Kind("mapping", "invalid_value", in_context=False, forgiving=True),
     Kind("pool", "invalid_value", in_context=False),
     Kind("graph", "invalid_value", in_context=False),
     Kind("graph_executable", "invalid_value"),

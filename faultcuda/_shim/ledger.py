@@ -30,7 +30,7 @@ class Book:
     def release(self, handle: int, site: Site | None) -> Entry | None:
         """Take a resource off the books. This comes before the real release, after which the handle can be reused."""
         entry = self.live.pop(handle, None)
-        if entry is not None:
+        if entry is not None and not self.kind.forgiving:
             if len(self.released) >= REMEMBERED_RELEASES:
                 self.released.clear()
             self.released[handle] = site

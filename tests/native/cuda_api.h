@@ -23,6 +23,8 @@ int cuMemAllocAsync(Handle *memory, size_t size, Handle stream);
 int cuMemFree_v2(Handle memory);
 int cuMemGetInfo_v2(size_t *free, size_t *total);
 int cuMemGetAddressRange_v2(Handle *base, size_t *size, Handle memory);
+int cuMemHostRegister_v2(Handle address, size_t size, unsigned flags);
+int cuMemHostUnregister(Handle address);
 int cuMemMap(Handle address, size_t size, size_t offset, Handle memory, uint64_t flags);
 int cuMemUnmap(Handle address, size_t size);
 int cuArrayCreate_v2(Handle *array, const ArrayShape *shape);

@@ -72,6 +72,8 @@ int cuMemAllocAsync(Handle *memory, size_t size, Handle stream) { return take(me
 int cuMemFree_v2(Handle memory) { return memory ? give_back(memory, 1) : 0; }
 int cuMemGetInfo_v2(size_t *free, size_t *total) { return *free = *total = 1 << 30, 0; }
 int cuMemGetAddressRange_v2(Handle *base, size_t *size, Handle memory) { return *base = memory, !live[memory - BASE]; }
+int cuMemHostRegister_v2(Handle address, size_t size, unsigned flags) { return 0; }
+int cuMemHostUnregister(Handle address) { return 0; }
 int cuMemMap(Handle address, size_t size, size_t offset, Handle memory, uint64_t flags) { return 0; }
 int cuMemUnmap(Handle address, size_t size) { return 0; }
 int cuArrayCreate_v2(Handle *array, const ArrayShape *shape) { return take(array); }

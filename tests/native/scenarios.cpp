@@ -133,6 +133,17 @@ SCENARIO(unhooked_allocation) {
     show(cuMemFree_v2(memory));
 }
 
+SCENARIO(unmaps_twice) {
+    cuMemMap(0x10000, 0x10000, 0, 0, 0);
+    for (int i = 0; i < 2; i++) show(cuMemUnmap(0x10000, 0x10000));
+}
+
+SCENARIO(outputs) {
+    Handle memory = 7, stream = 7;
+    cuMemAlloc_v2(&memory, 1), cuStreamCreate(&stream, 0);
+    show(memory), show(stream);
+}
+
 SCENARIO(budget) {
     size_t free, total;
     Handle first = pool::grow(600);
@@ -222,7 +233,7 @@ SCENARIO(family) {
 
 // Ever new handles, and the resident memory in MiB.
 SCENARIO(millions) {
-    for (Handle i = 1; i <= std::stoul(arguments[2]) / 3; i++) cuMemMap(i << 16, 1, 0, 0, 0), launch("k"), cuMemUnmap(i << 16, 1);
+    for (Handle i = 1; i <= std::stoul(arguments[2]) / 3; i++) cuMemHostRegister_v2(i, 1, 0), launch("k"), cuMemHostUnregister(i);
     int pages;
     std::ifstream("/proc/self/statm") >> pages >> pages;
     show(pages * getpagesize() >> 20);

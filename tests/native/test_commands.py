@@ -20,7 +20,17 @@ def counts(run):
 
 
 @pytest.mark.parametrize(
-    "name", ["allocations", "odd_arguments", "ways_in", "newer_and_older", "kernels", "captures", "late_owners"]
+    "name",
+    [
+        "allocations",
+        "odd_arguments",
+        "ways_in",
+        "newer_and_older",
+        "kernels",
+        "captures",
+        "late_owners",
+        "unmaps_twice",
+    ],
 )
 @pytest.mark.parametrize("specs", [(), ("any=oom,nth=1000",)], ids=["no rule", "a rule that is never due"])
 def test_a_run_without_faults_is_as_it_is_without_the_shim(scenario, fake, name, specs):
@@ -56,6 +66,10 @@ def test_a_spec_selects_calls(scenario, line_of, spec, statuses):
     outcome = scenario("allocations", spec.format(loop=line_of("in the loop"), after=line_of("after the loop")))
     assert outcome.statuses == statuses
     assert len(outcome.run.fired) == sum(map(bool, statuses))
+
+
+def test_a_failed_allocation_stores_null_and_other_failures_store_nothing(scenario):
+    assert scenario("outputs", "any=oom,times=always").statuses == [0, 7]
 
 
 def test_every_way_to_a_function_is_hooked(scenario):

@@ -18,7 +18,7 @@ RUNS = {
     "late_owners": "exit=unloading",
     "family": "malloc=oom,nth=4",
     "ways_in": "any=oom,nth=2",
-    "millions 100000": "create=oom,nth=20000",
+    "millions 100000": "host_malloc=oom,nth=20000",
 }
 
 

@@ -128,7 +128,9 @@ def test_the_life_of_a_resource(watch, keep, case):
     with inject(destroy="unknown"):
         assert [release(live.handle, *rest), release(live.handle, *rest)] == [(999,), (0,)]
     assert (watch.live(), watch.log.run.bad_releases) == (before, [])
-    if not FUNCTIONS[name].acquires.counted:
+    if name == "cuMemMap":
+        assert (release(live.handle, *rest), watch.log.run.bad_releases) == ((0,), [])
+    elif not FUNCTIONS[name].acquires.counted:
         assert release(live.handle, *rest) != (0,)
         (bad,) = watch.log.run.bad_releases
         assert (bad.call.handle, bad.earlier.function) == (live.handle, releaser)

@@ -137,12 +137,10 @@ static void refuse(struct resource *resource, struct hook *hook, const struct fa
 /* Give a failure the effects of a real one. */
 static int fail(const struct call *call, const struct facts *facts, int error, bool capture_error) {
     const struct function *function = call->hook->function;
-    if (function->effects & ENDS_CAPTURE) {
-        end_capture(facts->stream);
-        if (call->args[function->handle]) *(uint64_t *)call->args[function->handle] = 0;
-    } else {
-        spoil_capture(function, facts->stream, capture_error);
-    }
+    if (function->effects & ENDS_CAPTURE) end_capture(facts->stream);
+    else spoil_capture(function, facts->stream, capture_error);
+    bool gives_null = function->role == '+' && (function->effects & ENDS_CAPTURE || strstr(function->family, "malloc"));
+    if (gives_null && call->args[function->handle]) *(uint64_t *)call->args[function->handle] = 0;
     lock();
     refund(facts->charged, rules_armed, facts->size);
     if (function->role == '-') refuse(find_resource(function->kind, facts->handle), call->hook, facts);

@@ -76,7 +76,8 @@ void release(struct resource *resource, struct site *site) {
     if (of_this_run) resource->site->released_from = site;
     else if (site && log->retirements < LENGTH(log->retired)) log->retired[log->retirements++] = resource->handle;
     end_life(resource);
-    if (resource->kind->counted) forget(resource);
+    /* CUDA allows a range to be unmapped again. */
+    if (resource->kind->counted || resource->kind == &kinds[KIND_MAPPING]) forget(resource);
     else remember_release(resource, site);
 }
 
