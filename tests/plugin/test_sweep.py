@@ -133,7 +133,8 @@ def mixed(tmp_path_factory, device):
                 echo(DATA)
             with path.open("a") as file: file.write("x")
 
-        def test_crashes(): lib.exits(DATA)
+        def test_crashes():
+            if rt.cudaDeviceSynchronize()[0]: os._exit(1)
 
         def test_after_the_crashes(capfd):
             print("hello")
@@ -231,6 +232,12 @@ def test_a_machine_that_has_become_slow_is_no_hang(tmp_path, device):
     options = ["--faultcuda-sweep", "--faultcuda-timeout=0.1", "--faultcuda-max-trials=1"]
     test = run_pytest(write(tmp_path, tests), device, *options).test("test_it")
     assert (test["fired"], test["findings"]) == (1, [])
+
+
+def test_a_long_sweep_shows_progress(tmp_path, device):
+    (tmp_path / "conftest.py").write_text("from faultcuda._sweep import progress\nprogress._SECONDS = 0")
+    child = run_pytest(write(tmp_path, "def test_it(): echo(DATA)"), device, "--faultcuda-sweep")
+    assert "faultcuda: trial 7 of 7 for test_it.py::test_it" in child.stdout
 
 
 def test_a_fault_that_changes_nothing_fails_only_a_strict_run(tmp_path, device):
