@@ -116,6 +116,11 @@ def test_a_double_free_on_another_thread(scenarios, cli):
     assert has(done, ("invalid-release", "put<<<", "// again")), done.stderr
 
 
+def test_an_injected_failure_leaves_a_null_as_a_real_one_does(scenarios, cli):
+    done = cli("run", scenarios, "free_whatever_malloc_left", options=["--inject=malloc=oom"])
+    assert (done.status, done.report["findings"]) == (2, [])
+
+
 def test_a_hang_shows_where(scenarios, cli):
     done = cli("sweep", scenarios, "hang_on_failure", options=["--timeout=1", "--inject=malloc=oom"])
     (finding,) = done.report["findings"]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from cuda.bindings.driver import CUDA_VERSION
 
 from faultcuda._errors import Unmodelled
-from faultcuda._sim.c.functions import c_function
+from faultcuda._sim.c.functions import CFunction, c_function
 from faultcuda._sim.c.programs import Binary, register
 from faultcuda._sim.c.wire import NOT_STARTED, REGISTRATION, Request
 from faultcuda._sim.model.lock import LOCK
@@ -18,8 +18,8 @@ from faultcuda._sim.table import PER_THREAD_STREAM, Call, perform
 _NO_DEVICE = 100
 # These cannot use the simulator, and can do without a GPU. They are told that there is none.
 _DOES_WITHOUT = re.compile(
-    r"/(torch|cupy|cupy_backends|jaxlib|jax_plugins|tensorflow)/|/cuda/bindings/.*runtime"
-    r"|/lib(torch|c10|nvrtc|nvJitLink|nvvm)[^/]*$"
+    r"/(cupy|cupy_backends|jaxlib|jax_plugins|tensorflow)/|/cuda/bindings/.*runtime"
+    r"|/lib(torch|c10|caffe2|nvrtc|nvJitLink|nvvm)[^/]*$"
 )
 _NVIDIA = re.compile(r"lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nccl|npp|nvjpeg|nvshmem)")
 _STATIC = (
@@ -50,23 +50,28 @@ class Client:
         if request.registered > self._registered:
             self._register(machine, request)
         try:
-            function = c_function(symbol)
-            if function.function.runtime and function.function.needs and CUDA_VERSION < 13000:
-                raise Unmodelled("The simulator knows CUDA 13's runtime from cuda-bindings 13. Upgrade cuda-bindings.")
-            if request.refusal and (function.function.needs or symbol == "cuInit"):
-                return Answer(self._fail(function.function.runtime, request.refusal))
-
-            def implementation(call: Call) -> Any:
-                call.thread.null_stream = PER_THREAD_STREAM if per_thread else 0
-                try:
-                    return function(call, request.args)
-                finally:
-                    call.thread.null_stream = 0
-
-            status, result = perform(function.function._replace(implementation=implementation), ())
+            return Answer(self._call(c_function(symbol), request, PER_THREAD_STREAM if per_thread else 0))
         except Unmodelled as error:
             return Answer(self._fail(symbol.startswith("cuda"), NOT_SUPPORTED), str(error))
-        return Answer(status or (result if isinstance(result, int) else 0))
+
+    def _call(self, c: CFunction, request: Request, null_stream: int) -> int:
+        def implementation(call: Call) -> Any:
+            call.thread.null_stream = null_stream
+            try:
+                return c(call, request.args)
+            finally:
+                call.thread.null_stream = 0
+
+        function = c.function
+        if function.runtime and function.needs and CUDA_VERSION < 13000:
+            raise Unmodelled("The simulator knows CUDA 13's runtime from cuda-bindings 13. Upgrade cuda-bindings.")
+        if request.refusal and (function.needs or c.name == "cuInit"):
+            status, result = self._fail(function.runtime, request.refusal), 0
+        else:
+            status, result = perform(function._replace(implementation=implementation), ())
+        if status > 0:
+            c.clear_output(Machine.current.host, request.args)
+        return status or (result if isinstance(result, int) else 0)
 
     def _register(self, machine: Machine, request: Request) -> None:
         with LOCK:
@@ -86,7 +91,7 @@ class Client:
     def _refuse(self, symbol: str, caller: str) -> Answer | None:
         """NVIDIA's own runtime, wherever it is linked, asks for the driver's private tables."""
         name = caller.rpartition("/")[2]
-        if _DOES_WITHOUT.search(caller):
+        if _DOES_WITHOUT.search(caller.rpartition("-packages")[2]):
             return Answer(self._fail(symbol.startswith("cuda"), _NO_DEVICE))
         if symbol != "cuGetExportTable":
             return None

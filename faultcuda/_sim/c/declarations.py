@@ -8,11 +8,23 @@ from typing import Any, NamedTuple
 
 from cuda.bindings import driver
 
+from faultcuda._errors import Unmodelled
 from faultcuda._sim.model.machine import Machine
 
-_FILES = [Path(driver.__file__).with_name(f"cy{api}.pxd") for api in ("driver", "runtime")]
-_STRUCT = re.compile(r"\n    c(?:type)?def (struct|union) (\w+).*((?:\n        .+)+)")
+_FOLDER = Path(driver.__file__).parent
+_FILES = ["cydriver.pxd", "cyruntime.pxd", "cyruntime_types.pxi"]  # 13.4 dropped the last
+_OLDER_RELEASES_LACK = """
+cdef struct cudaLaunchConfig_t:
+    dim3 gridDim
+    dim3 blockDim
+    size_t dynamicSmemBytes
+    cudaStream_t stream
+    cudaLaunchAttribute* attrs
+    unsigned int numAttrs
+"""
+_STRUCT = re.compile(r"\n( *)c(?:type)?def (struct|union) (\w+).*((?:\n\1 +\S.*)+)")
 _TYPEDEF = re.compile(r"\n *ctypedef (?!struct|union|enum)(?:[\w *]+\(\*(\w+)|([\w *]+) (\w+)(?: ['\"].*)?(?=\n))")
+_ENUM = re.compile(r"def enum (\w+)")
 _PROTOTYPE = re.compile(r"\ncdef [\w *]+ (cu\w+)\((.*)\) ")
 _DECLARATOR = re.compile(r"(const )?([\w ]+?) ?(\**) ?(\w+)(?: ['\"].*['\"])?(?:\[(\d+)\])?")
 
@@ -20,8 +32,9 @@ WORD = ctypes.c_uint64
 _SCALARS: dict[str, Any] = {
     name: kind
     for kind, names in {
-        ctypes.c_uint8: "char,unsigned char,uint8_t",
+        ctypes.c_uint8: "void,char,unsigned char,uint8_t",
         ctypes.c_uint16: "unsigned short,uint16_t",
+        ctypes.c_int32: "int",
         ctypes.c_uint32: "unsigned int,unsigned,uint32_t,cuuint32_t",
         ctypes.c_int64: "long,long long,int64_t",
         ctypes.c_float: "float",
@@ -62,10 +75,13 @@ class _Index(NamedTuple):
 
 @cache
 def _index() -> _Index:
-    text = "".join(file.read_text() for file in _FILES)
+    files = (file for name in _FILES for file in _FOLDER.glob(name))
+    # Each file numbers its nameless types from 1.
+    text = _OLDER_RELEASES_LACK + "".join(file.read_text("utf-8").replace("anon_", file.stem) for file in files)
     return _Index(
-        {name: (kind, body) for kind, name, body in _STRUCT.findall(text)},
-        {callback or name: meaning or "void*" for callback, meaning, name in _TYPEDEF.findall(text)},
+        {name: (kind, body) for _, kind, name, body in _STRUCT.findall(text)},
+        {callback or name: meaning or "void*" for callback, meaning, name in _TYPEDEF.findall(text)}
+        | dict.fromkeys(_ENUM.findall(text), "int"),
         dict(_PROTOTYPE.findall(text)),
     )
 
@@ -77,13 +93,15 @@ def prototype(function: str) -> str | None:
 
 @cache
 def c_type(name: str) -> Any:
-    """The ctypes type, with plain integers for pointers. A name that is nothing else is `int` or an enum."""
+    """The ctypes type, with plain integers for pointers."""
     structs, typedefs, _ = _index()
     if name in _SCALARS or name.endswith("*"):
         return _SCALARS.get(name, WORD)
     if name in structs:
         return _struct(name, *structs[name])
-    return c_type(typedefs[name]) if typedefs.get(name, name) != name else ctypes.c_int32
+    if typedefs.get(name, name) == name:
+        raise Unmodelled(f"The simulator cannot read {name} from this cuda-bindings. Try another release of it.")
+    return c_type(typedefs[name])
 
 
 def is_struct(kind: Any) -> bool:

@@ -4,13 +4,14 @@ The prototype gives the types. cuda-bindings' own function has just the inputs, 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from ctypes import Array, addressof, memmove, sizeof
 from functools import cache
 from platform import machine
 from struct import pack
 from typing import Any
 
-from faultcuda._catalog import bindings
+from faultcuda._catalog import Effect, bindings, describe
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.c.declarations import WORD, Declarator, c_type, is_struct, prototype, read
 from faultcuda._sim.c.programs import ONLY_IN_C
@@ -41,8 +42,6 @@ _UNTYPED: dict[str, tuple[str, Callable[[Words], int]]] = {
     }.items()
     for name in names.split()
 }
-# These clear their last output when they fail.
-_CLEAR_ON_FAILURE = ("cudaMalloc", "StreamEndCapture", "cuGetError")
 
 
 class CFunction:
@@ -67,9 +66,8 @@ class CFunction:
         try:
             outputs = self.function.implementation(call, *arguments)
         except CudaError as error:
-            if self.outputs and (isinstance(error.outputs, dict) or any(s in self.name for s in _CLEAR_ON_FAILURE)):
-                last = self.outputs[-1]
-                self._store(host, last, words, error.outputs or ({} if is_struct(c_type(last.base)) else 0))
+            if self.outputs and isinstance(error.outputs, dict):
+                self._store(host, self.outputs[-1], words, error.outputs)
             raise
         finally:
             for address, value, before in changeable:
@@ -78,6 +76,14 @@ class CFunction:
         for each, value in zip(self.outputs, outputs if len(self.outputs) > 1 else [outputs], strict=False):
             self._store(host, each, words, value)
         return None if self.outputs else outputs
+
+    def clear_output(self, host: Host, given: Sequence[int]) -> None:
+        """Some functions leave a null in their first output when they fail. The rest leave it alone."""
+        row = describe(self.name)
+        clears = row.family in ("malloc", "host_malloc") or Effect.ends_capture in row.effects
+        if self.outputs and (clears or self.name.startswith("cuGetError")):
+            with suppress(CudaError):
+                _write(host, self._words(given)[self.outputs[0].name], bytes(8))
 
     def _is_in_and_out(self, parameter: Declarator) -> bool:
         is_number = parameter.stars == 1 and parameter.base not in ("void", "char")
@@ -131,6 +137,11 @@ class CFunction:
             _write(host, address, pack("Q", host.keep(text)) if stars > 1 else text)
         elif stars > 1 and const and isinstance(value, list):
             _write(host, address, pack("Q", host.keep(_packed(c_type(base), items))))
+        elif isinstance(value, dict):
+            # Reserved room is left alone, so a union that is not known for one cannot make this overrun.
+            struct = _filled(c_type(base)(), value)
+            end = type(struct).reserved.offset if struct._fields_[-1][0] == "reserved" else None
+            _write(host, address, bytes(struct)[:end])
         else:
             _write(host, address, _packed(WORD if stars > 1 else c_type(base), items))
 

@@ -440,6 +440,22 @@ PROBE(null_outputs) {
     SEE(cudaDeviceGetStreamPriorityRange(&low, nullptr));
 }
 
+PROBE(outputs_of_failed_calls) {
+    void *p;
+    size_t pitch;
+    auto channel = cudaCreateChannelDesc<int>();
+#define IS_CLEARED(call) (p = &p, AFTER(call, p == nullptr))
+    IS_CLEARED(cudaMallocAsync(&p, HUGE_SIZE, 0));
+    IS_CLEARED(cuMemAlloc((CUdeviceptr *)&p, HUGE_SIZE));
+    stop<<<1, 1>>>();
+    cudaDeviceSynchronize();
+    IS_CLEARED(cudaMallocPitch(&p, &pitch, 8, 8));
+    IS_CLEARED(cudaMallocManaged(&p, 8));
+    IS_CLEARED(cudaMallocHost(&p, 8));
+    IS_CLEARED(cudaMallocArray((cudaArray_t *)&p, &channel, 8, 8));
+    IS_CLEARED(cudaEventCreate((cudaEvent_t *)&p));
+}
+
 // How many bytes of a buffer a call fills.
 template <typename Fill>
 static int width(Fill fill) {

@@ -52,6 +52,13 @@ PROBE(start_twice) {
     SEE(cudaMalloc(&pointer, 8));
 }
 
+PROBE(free_whatever_malloc_left) {
+    void *pointer = &pointer;
+    cudaError_t status = cudaMalloc(&pointer, 8);
+    cudaFree(pointer);
+    std::exit(status);
+}
+
 PROBE(hardware) {
     cudaDeviceProp properties;
     int count;
