@@ -57,6 +57,24 @@ def test_a_stray_write_changes_nothing_beyond_its_buffer():
     assert not host[64:].any()
 
 
+def widened(instruction, out):
+    text = f""".version 8.8 .target sm_100 .address_size 64
+        .entry k(.param .u64 p) {{ .reg .b64 at; .reg .b32 a, b, c, d; ld.param.u64 at, [p]; {instruction} }}"""
+    Interpreter(text).launch("k", 1, 2, out)
+    return out.tolist()
+
+
+def test_bytes_that_the_compiler_added_to_an_access_may_lie_past_the_end():
+    vector = "ld.global.v4.b32 {a, b, c, d}, [at]; st.global.b32 [at], c;"
+    assert widened('.pragma "used_bytes_mask 0xfff";' + vector, np.arange(3, dtype="u4")) == [2, 1, 2]
+    word = '.pragma "used_bytes_mask 7"; ld.global.b32 a, [at]; shr.u32 a, a, 16; st.global.b8 [at], a;'
+    assert widened(word, np.arange(3, dtype="u1")) == [2, 1, 2]
+    assert widened("st.global.v8.b32 [at], {7, _, 8, _, _, _, _, _};", np.arange(3, dtype="u4")) == [7, 1, 8]
+    for unmarked in vector, '.pragma "used_bytes_mask 0xfff"; ld.global.v4.b32 {a, b, c, d}, [at];' + vector:
+        with pytest.raises(KernelFault, match="16-byte read"):
+            widened(unmarked, np.arange(3, dtype="u4"))
+
+
 def test_read_only_memory_can_only_be_read():
     frozen = np.frombuffer(bytes(256), "i4")
     kernel("if (o[t]) __trap();").launch("victim", 1, 64, frozen, np.int32(1))

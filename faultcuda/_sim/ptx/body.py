@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from faultcuda._sim.ptx.declarations import NAME, Variable, declare
 from faultcuda._sim.ptx.faults import InvalidPtx
+from faultcuda._sim.ptx.values import integer
 
 MAX_NESTING = 200
 
@@ -57,6 +58,7 @@ class Statement(NamedTuple):
     operands: str
     scope: Scope
     source: str  # "file-number line" under -lineinfo, or empty
+    used_bytes: int = 0  # of a load that the compiler has widened, which may reach past the end of its data
 
     def __str__(self) -> str:
         return " ".join(f"{self.opcode} {self.operands}".split())[:120]
@@ -85,10 +87,11 @@ class Body:
         self.variables.append((scope, variable))
 
     def _read(self, text: str) -> None:
-        scope, source, last_label = self.scope, "", Label(0, [])
+        scope, source, last_label, used_bytes = self.scope, "", Label(0, []), 0
         for brace, location, label, guard, opcode, operands, junk in _STATEMENT.findall(text.rstrip()):
             if opcode and opcode[0] != ".":
-                self.statements.append(Statement(guard, opcode, operands, scope, source))
+                self.statements.append(Statement(guard, opcode, operands, scope, source, used_bytes))
+                used_bytes = 0
             elif location:
                 source = location
             elif label:
@@ -102,6 +105,8 @@ class Body:
                 raise InvalidPtx(f"syntax error near {junk!r}")
             elif opcode == ".branchtargets":
                 last_label.targets.extend("".join(operands.split()).split(","))
+            elif opcode == ".pragma" and "used_bytes_mask" in operands:
+                used_bytes = integer(operands.split()[-1]).bit_length()
             elif opcode not in (".pragma", ".callprototype", ".calltargets"):
                 for variable in declare(opcode + operands):
                     self._add(scope, variable)

@@ -12,7 +12,7 @@ from faultcuda._sim.ptx.faults import InvalidPtx
 from faultcuda._sim.ptx.values import Dim3, integer, round_up
 
 _FILE = re.compile(r'\.file\s+(\d+)\s+"([^"\n]*)"')
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"?', re.DOTALL)
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(used_bytes_mask \w+)"|"[^"\n]*"?', re.DOTALL)
 HEADER = re.compile(
     r"\s*\.version\s+(\d{1,3})\.(\d{1,3})\s+\.target\s+(?:sm|compute)_(\d{2,4})([af]?)(?:\s*,\s*\w+)*"
     r"(?:\s+\.address_size\s+(32|64)\b)?"
@@ -33,7 +33,8 @@ _PUBLIC = re.compile(r"\.(visible|extern|weak|common)\b")
 
 
 def without_comments(text: str) -> str:
-    return _COMMENT_OR_STRING.sub(" ", text)
+    """Strings go too, except for the one pragma that matters, which loses its quotes."""
+    return _COMMENT_OR_STRING.sub(r" \1", text)
 
 
 class Parameter(NamedTuple):

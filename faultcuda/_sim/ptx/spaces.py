@@ -63,13 +63,16 @@ class Scratch:
 
 
 class Access:
-    """One instruction's way into memory: `count` elements of `dtype` at an address aligned to them all."""
+    """One instruction's way into memory: `count` elements of `dtype` at an address aligned to them all, or as given."""
 
-    def __init__(self, space: str, dtype: np.dtype[Any], count: int = 1, *, writes: bool = False) -> None:
+    def __init__(
+        self, space: str, dtype: np.dtype[Any], count: int = 1, *, writes: bool = False, alignment: int = 0
+    ) -> None:
         self.space = space  # "global", "shared", "local" or "generic"
         self.dtype = dtype
         self.count = count
         self.size = dtype.itemsize * count
+        self.alignment = alignment or self.size
         self.writes = writes
         self._shift = _SHIFTS[dtype.itemsize]
 
@@ -87,12 +90,13 @@ class Access:
     def store(self, batch: Batch, lanes: Array, addresses: Array, values: list[Array]) -> None:
         for data, index, which in self.locate(batch, lanes, addresses):
             for k, value in enumerate(values):
-                value = value if which is None else pick(value, which)
-                data[k:][index] = value if len(index) > 1 else value[:1]
+                if value is not None:  # a gap in a vector
+                    value = value if which is None else pick(value, which)
+                    data[k:][index] = value if len(index) > 1 else value[:1]
 
     def locate(self, batch: Batch, lanes: Array, addresses: Array) -> list[Piece]:
-        if (addresses.item() if len(addresses) == 1 else int(np.bitwise_or.reduce(addresses))) % self.size:
-            self._fail(MISALIGNED_ADDRESS, "is misaligned", lanes, addresses, (addresses % self.size).argmax())
+        if (addresses.item() if len(addresses) == 1 else int(np.bitwise_or.reduce(addresses))) % self.alignment:
+            self._fail(MISALIGNED_ADDRESS, "is misaligned", lanes, addresses, (addresses % self.alignment).argmax())
         base, last, data, space = self._region(batch, lanes, addresses)
         offsets = addresses - base  # what lies below wraps around to far above
         if offsets.item(offsets.argmax()) <= last:
@@ -128,8 +132,8 @@ class Access:
         base, data = found
         if self.writes and not data.flags.writeable:
             self._fail(ILLEGAL_ADDRESS, "is to read-only memory", lanes, addresses, 0)
-        skip = -base % self.size  # registered host memory can start anywhere
-        usable = max(len(data) - skip, 0) // self.size * self.size
+        skip = -base % self.alignment  # registered host memory can start anywhere
+        usable = max(len(data) - skip, 0) // self.dtype.itemsize * self.dtype.itemsize
         return uniform(base + skip), usable - self.size, data[skip : skip + usable].view(self.dtype), space
 
     def _index(self, batch: Batch, lanes: Array, offsets: Array, data: Array, space: str) -> Array:

@@ -1,6 +1,8 @@
 """Moves, loads and stores."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from math import gcd
+from typing import Any
 
 from faultcuda._sim.ptx.faults import InvalidPtx
 from faultcuda._sim.ptx.instructions.table import models
@@ -83,6 +85,19 @@ def _scalar_parameter(i: Instruction, operand: str, size: int) -> tuple[Register
     return register, offset
 
 
+def _load_of_start(whole: Access, size: int) -> Callable[..., list[Array]]:
+    """Reads only so many bytes, and takes the rest to be zeros."""
+    unit = unsigned(gcd(size, whole.dtype.itemsize))
+    start = Access(whole.space, unit, size // unit.itemsize, alignment=whole.size)
+    rest, step = [uniform(0, unit)] * ((whole.size - size) // unit.itemsize), whole.dtype.itemsize // unit.itemsize
+
+    def load(*where: Any) -> list[Array]:
+        parts = start.load(*where) + rest
+        return [join(parts[first : first + step]) for first in range(0, len(parts), step)]
+
+    return load
+
+
 @models("ld ldu")
 def _load(i: Instruction) -> None:
     space, count, polls = space_of(i), vector_length(i), drop_hints(i)
@@ -106,24 +121,33 @@ def _load(i: Instruction) -> None:
             i.operation = lambda r: write_all(r, writers, split(read(r), dtype)[first:])
     else:
         access, address = _memory_operand(i, source, space, count)
+        fetch = _load_of_start(access, i.statement.used_bytes) if 0 < i.statement.used_bytes < size else access.load
 
         def load(r: Registers) -> None:
-            write_all(r, writers, access.load(r.batch, r.lanes, address(r)))
+            write_all(r, writers, fetch(r.batch, r.lanes, address(r)))
             r.batch.polled |= polls
 
         i.operation = load
+
+
+def _gap(r: Registers) -> Array:
+    return None
 
 
 @models("st")
 def _store(i: Instruction) -> None:
     space, count, _ = space_of(i), vector_length(i), drop_hints(i)
     target, source = i.expect(2)
-    readers = [i.reader(each, i.type) for each in i.elements(source, count)]
+    elements = i.elements(source, count)
+    readers = [_gap if each == "_" and space != "param" else i.reader(each, i.type) for each in elements]
     size = count * DTYPES[i.type].itemsize
     if space == "param" and (scalar := _scalar_parameter(i, target, size)):
         _store_in_register(i, readers, size, *scalar)
     else:
         access, address = _memory_operand(i, target, space, count)
+        while readers[1:] and readers[-1] is _gap:
+            readers.pop()
+        access = Access(access.space, access.dtype, len(readers), writes=True, alignment=size)
         i.operation = lambda r: access.store(r.batch, r.lanes, address(r), [read(r) for read in readers])
 
 
