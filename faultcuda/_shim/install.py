@@ -43,11 +43,16 @@ def _wrap(shim: Shim, name: str) -> Real:
     bare = bindings.functions()[name]
     getframe = sys._getframe
     hook: Hook | None = None
+    # All wrappers share their code, so Python cannot speed up a look-up on hooks of several classes. These avoid it.
+    function: Any = None
+    locate: Any = None
+    perform: Real = bare
 
     def wrapper(*args: Any, **keywords: Any) -> tuple[Any, ...]:
-        nonlocal hook
+        nonlocal hook, function, locate, perform
         if hook is None:
-            hook = hook_for(shim, name)
+            made = hook_for(shim, name)
+            function, locate, perform, hook = made.function, made.sites.locate, made.perform, made
             shim.runtime_started |= hook.starts_runtime and all(each.fault.calls != "init" for each in shim.armed)
         if keywords:
             try:
@@ -59,9 +64,9 @@ def _wrap(shim: Shim, name: str) -> Real:
         try:
             if keywords:
                 return hook.bare(*args, **keywords)  # It says what is wrong with them.
-            site = hook.sites.locate(getframe(1))
-            if hook.function in shim.calm:
-                return hook.perform(site, args)
+            site = locate(getframe(1))
+            if function in shim.calm:
+                return perform(site, args)
             result = intercept(hook, site, args, getframe(1))
         except Unmodelled as error:
             if str(error) not in shim.log.run.unmodelled:
