@@ -237,3 +237,14 @@ def test_an_install_without_a_compiler_is_a_problem_with_a_cure(fake, monkeypatc
     monkeypatch.setattr(library, "STAND_IN", tmp_path / "standin.so")
     assert "Install gcc" in _native.problem()
     assert (_native.attach("gpu", None), _native.environment(tmp_path, [], "gpu", False)) == (None, {})
+
+
+def test_a_compiler_s_own_start_of_the_driver_is_no_call_of_the_program_s(session, fake, tmp_path):
+    source = "int cuInit(unsigned); int compile(void) { return 100 + cuInit(0); }"
+    for name in "libnvrtc.so.13", "libother.so":
+        command = ["cc", "-shared", "-fPIC", "-xc", "-", f"-L{fake}", "-lcuda", "-o", tmp_path / name]
+        subprocess.run(command, input=source, text=True, check=True)
+    session(f"""
+        arm("init=oom")
+        assert [ctypes.CDLL("{tmp_path}/" + name).compile() for name in ("libnvrtc.so.13", "libother.so")] == [100, 102]
+    """)

@@ -1,6 +1,7 @@
 /* What happens to a call: it is counted, judged by the rules, failed or forwarded, and entered in the ledger. */
 #include "shim.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 
 enum {
@@ -26,6 +27,7 @@ void faultcuda_add_hook(struct hook *hook, const char *symbol, void *real) {
     hook->real = real;
     hook->runtime = !strncmp(symbol, "cuda", 4);
     hook->resolves = !strcmp(hook->name, "cuGetProcAddress");
+    hook->initializes = !strcmp(hook->name, "cuInit");
     hook->per_thread_stream |= strstr(symbol, "_pt") != NULL;
     lock();
     hook->next = all_hooks;
@@ -289,11 +291,18 @@ static bool is_teardown(const struct function *function) {
     return function->role == '-' && function->kind->lasting && LOAD(trace->exiting);
 }
 
+/* NVIDIA's compilers try the driver for their cache, and do as well without it. */
+static bool is_from_a_compiler(const struct call *call) {
+    Dl_info caller;
+    return dladdr((void *)call->caller, &caller) &&
+           (strstr(caller.dli_fname, "libnvrtc") || strstr(caller.dli_fname, "libnvJitLink"));
+}
+
 uint64_t faultcuda_call(const struct call *call) {
     struct hook *hook = call->hook;
     const struct function *function = hook->function;
     if (!LOAD(is_published)) publish();
-    if (LOAD(trace->lost)) return forward(call);
+    if (LOAD(trace->lost) || (hook->initializes && is_from_a_compiler(call))) return forward(call);
     bool counted = !quiet && !LOAD(trace->lasting) && !is_teardown(function);
     bool watched = function->role || function->effects & WATCHED;
     bool suspect = LOAD(hook->rules) | LOAD(trace->sticky) | LOAD(trace->pending);

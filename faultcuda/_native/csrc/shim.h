@@ -48,7 +48,7 @@ struct hook {
     char name[64]; /* Without _v2, _ptsz and the like. */
     uint64_t (*real)(PARAMETERS);
     const struct function *function;
-    bool runtime, per_thread_stream, resolves;
+    bool runtime, per_thread_stream, resolves, initializes;
     uint64_t rules;    /* A bit for each rule that may fail it. */
     struct site *site; /* That of its calls that need no stack. */
     struct hook *next;
