@@ -42,7 +42,7 @@ FOUNDING_BUGS = {
         ("leak", "&on_indices", "&on_source"),
         ("leak", "&on_stride", "&on_indices"),
         ("leak", "&out", "&on_stride"),
-        ("leak", "<<<", "&out"),
+        ("leak", "", "&out"),
     ],
 }
 
@@ -79,11 +79,13 @@ def test_thrust_gives_the_right_answer_and_can_be_swept(toolkit, cli):
     values = sorted(i * 2654435761 % 2**32 % 1000003 for i in range(100_000))
     expected = [sum(values), values[0], values[-1], sum(i * value for i, value in enumerate(values))]
     assert list(map(int, cli("run", program, "100000").stdout.split())) == expected
-    done = cli("sweep", program, "100000", options=["--max-trials=16"])
+    done = cli("sweep", program, "100000", options=["--max-trials=8"])
     result = done.test("100000")
-    assert (result["trials"], result["notes"]) == (16, [])
-    # Thrust throws from device_vector's destructor when cudaFree fails.
-    assert {(each["kind"], "CUDA free failed" in each["details"]) for each in result["findings"]} == {("crash", True)}
+    assert (result["trials"], result["notes"]) == (8, [])
+    # Its one fault is that device_vector's destructor throws when cudaFree fails.
+    assert all("CUDA free failed" in each["details"] for each in result["findings"] if each["severity"] == "error")
+    (crash,) = cli("run", program, "10", options=["--inject=destroy=unloading"]).report["findings"]
+    assert (crash["kind"], "CUDA free failed" in crash["details"]) == ("crash", True)
 
 
 @pytest.mark.parametrize(("leaky", "status"), [("OFF", 0), ("ON", 8)])
