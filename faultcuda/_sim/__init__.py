@@ -1,6 +1,7 @@
 """The simulator of CUDA's runtime and driver APIs.
 
 python/   the front end for cuda.bindings: it only converts arguments and results
+c/        the front end for C and C++, and for cuda.core
 table.py  which functions are modelled, and the rules that all calls share
 api/      CUDA's rules, a module for each part of the API, written once for the runtime and the driver
 model/    the state that they act on

@@ -84,8 +84,8 @@ def test_thrust_gives_the_right_answer_and_can_be_swept(toolkit, cli):
     assert (result["trials"], result["notes"]) == (8, [])
     # Its one fault is that device_vector's destructor throws when cudaFree fails.
     assert all("CUDA free failed" in each["details"] for each in result["findings"] if each["severity"] == "error")
-    (crash,) = cli("run", program, "10", options=["--inject=destroy=unloading"]).report["findings"]
-    assert (crash["kind"], "CUDA free failed" in crash["details"]) == ("crash", True)
+    done = cli("run", program, "10", options=["--inject=destroy=unloading"])
+    assert ([*done.kinds().values()], "CUDA free failed" in done.stderr) == ([{"crash"}], True)
 
 
 @pytest.mark.parametrize(("leaky", "status"), [("OFF", 0), ("ON", 8)])
@@ -121,6 +121,10 @@ def test_a_double_free_on_another_thread(scenarios, cli):
 def test_an_injected_failure_leaves_a_null_as_a_real_one_does(scenarios, cli):
     done = cli("run", scenarios, "free_whatever_malloc_left", options=["--inject=malloc=oom"])
     assert (done.status, done.report["findings"]) == (2, [])
+
+
+def test_registered_memory_shows_work_that_ran_between_calls(scenarios, cli):
+    assert cli("run", scenarios, "registered_memory_behind_a_host_function").stdout == "values[0] = 7\nvalues[1] = 8\n"
 
 
 def test_a_hang_shows_where(scenarios, cli):

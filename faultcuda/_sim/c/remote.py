@@ -88,11 +88,11 @@ class Remote(Host):
     def _exchange(self) -> None:
         if self._registered:
             with LOCK:
-                for address in self._registered.keys() - Machine.current.memory.blocks.keys():
-                    del self._registered[address]
                 for address, (copy, before) in self._registered.items():
                     with suppress(CudaError):  # the caller has freed it without unregistering it
                         self._merge(address, copy, before)
+                for address in self._registered.keys() - Machine.current.memory.blocks.keys():
+                    del self._registered[address]
 
     def _merge(self, address: int, copy: bytearray, before: bytearray) -> None:
         """Give the caller the bytes that have changed here, and take the rest from it."""

@@ -13,7 +13,7 @@ from ctypes import sizeof
 from io import BytesIO
 from traceback import format_exception_only, print_exc
 
-from faultcuda._catalog import describe
+from faultcuda._catalog import Effect, describe
 from faultcuda._errors import Unmodelled
 from faultcuda._isolation import die_with_parent
 from faultcuda._sim import ptx
@@ -27,6 +27,7 @@ from faultcuda._sim.model.machine import Machine
 from faultcuda._sim.status import CudaError
 
 _UNKNOWN = 999
+_WORK = ("copy", "launch", "destroy")  # the families that can start work, or wait for it
 
 
 def serve(listener: socket.socket, start: Callable[[Host], None]) -> None:
@@ -107,7 +108,8 @@ class _Session:
         host.serve(request.thread)
         with suppress(OSError):
             os.chdir(f"/proc/{host.pid}/cwd")
-        has_work = Machine.current.scheduler.busy or describe(symbol.partition("_")[0]).family in ("copy", "launch")
+        row = describe(symbol.partition("_")[0])
+        has_work = Machine.current.scheduler.busy or row.family in _WORK or Effect.synchronizes in row.effects
         try:
             with host.in_step() if has_work else nullcontext():
                 return self._client.answer(request)

@@ -59,6 +59,20 @@ PROBE(free_whatever_malloc_left) {
     std::exit(status);
 }
 
+PROBE(registered_memory_behind_a_host_function) {
+    static int values[1024];
+    int *mapped;
+    OK(cudaHostRegister(values, sizeof values, 0) || cudaHostGetDevicePointer(&mapped, values, 0));
+    put<<<1, 1>>>(mapped, 1);
+    OK(cudaLaunchHostFunc(0, [](void *) { usleep(100000); }, nullptr));
+    put<<<1, 1>>>(mapped, 7);
+    values[1] = 8;
+    usleep(400000);
+    OK(cudaStreamSynchronize(0));
+    SEE(values[0]);
+    SEE(values[1]);
+}
+
 PROBE(hardware) {
     cudaDeviceProp properties;
     int count;
