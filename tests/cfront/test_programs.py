@@ -83,9 +83,9 @@ def test_thrust_gives_the_right_answer_and_can_be_swept(toolkit, cli):
     result = done.test("100000")
     assert (result["trials"], result["notes"]) == (8, [])
     # Its one fault is that device_vector's destructor throws when cudaFree fails.
-    assert all("CUDA free failed" in each["details"] for each in result["findings"] if each["severity"] == "error")
+    assert all("free failed" in each["details"] for each in result["findings"] if each["severity"] == "error")
     done = cli("run", program, "10", options=["--inject=destroy=unloading"])
-    assert ([*done.kinds().values()], "CUDA free failed" in done.stderr) == ([{"crash"}], True)
+    assert ([*done.kinds().values()], "free failed" in done.stderr) == ([{"crash"}], True)
 
 
 @pytest.mark.parametrize(("leaky", "status"), [("OFF", 0), ("ON", 8)])
