@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import takewhile
 from os.path import basename
 from pathlib import Path
 from typing import NamedTuple
@@ -68,7 +69,7 @@ def describe_stack(frames: Sequence[RawFrame]) -> Stack:
             stack += make_stack([(path, place, function, _module(path))])
         else:
             stack += (_native_frame(path, line) for line in look_up(path, [place])[place] if line.function != "_start")
-    return tuple(_hide_kernel(frame, inner) for inner, frame in zip([None, *stack], stack, strict=False))
+    return _hide_kernel(stack)
 
 
 def shortened(stack: Stack) -> Stack:
@@ -99,12 +100,14 @@ def _native_frame(binary: str, line: Line) -> Frame:
     return Frame(line.path or binary, line.number, line.function, basename(binary), vendor)
 
 
-def _hide_kernel(frame: Frame, inner: Frame | None) -> Frame:
+def _hide_kernel(stack: list[Frame]) -> Stack:
     """nvcc gives a kernel a host function of its name, which calls the launch stub. The launch is in its caller."""
-    stub = inner and re.search(r"device_stub_(\w+)", inner.function)
-    name = re.search(r"(\w+)(<.*>)?(\(|$)", frame.function) if stub else None
-    is_kernel = stub and name and (stub[1] == name[1] or f"{len(name[1])}{name[1]}" in stub[1])
-    return frame._replace(vendor=True) if is_kernel else frame
+    first = len(list(takewhile(lambda frame: frame.vendor, stack)))
+    stubs = [stub for frame in stack[:first] for stub in re.findall(r"device_stub_(\w+)", frame.function)]
+    name = re.search(r"(\w+)(<.*>)?(\(|$)", stack[first].function) if stubs and stack[first:] else None
+    if name and any(stub == name[1] or f"{len(name[1])}{name[1]}" in stub for stub in stubs):
+        stack[first] = stack[first]._replace(vendor=True)
+    return tuple(stack)
 
 
 @cache

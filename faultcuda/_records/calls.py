@@ -75,5 +75,9 @@ class Call:
         return self.resource in KINDS and KINDS[self.resource].lasting
 
     @property
+    def reads_last_error(self) -> bool:
+        return Effect.reads_last_error in describe(self.function).effects
+
+    @property
     def switches_context(self) -> bool:
         return Effect.switches_context in describe(self.function).effects

@@ -1,5 +1,6 @@
 """What was observed in one run of a test or a command."""
 
+from collections import Counter
 from dataclasses import dataclass, field, fields
 
 from .calls import Call, Stack
@@ -100,6 +101,12 @@ class Run:
     """Only for a command."""
     rerun: "Run | None" = None
     """The next run in the same process, without faults. For a command's control, a second control."""
+
+    def calls_by_stack(self) -> Counter[str]:
+        counts = Counter[str]()
+        for each in self.reached:
+            counts[each.call.stack_id] += each.count
+        return counts
 
     def absorb(self, part: "Run") -> None:
         """Add what another shim, process or moment observed."""

@@ -61,6 +61,8 @@ def intercept(hook: Hook, site: Site, args: Args, frame: FrameType) -> Result:
         errors.pending = error.number
         shim.log.trace.append(site.failed(error.name))
         return (hook.status(None),)
+    if error.sticky and function.family == "sync" and not shim.captures:
+        hook.real(*args)  # No host function runs after a real one has failed, so the program may free what they use.
     if error.sticky:
         errors.sticky, errors.pending = error.number, 0
     return _fail(hook, site, args, error, firing, handle, stream)

@@ -21,6 +21,8 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
     severity = "warning" if failed.family == "init" else "error"
     if trial.subject.is_command and (finding := _other_output(trial, failed)):
         yield replace(finding, severity=severity)
+    if trial.subject.is_command and raised is None and (finding := _stale_in_native_code(trial)):
+        yield finding
     if raised is None or trial.run.outcome != "failed" or "builtins.SystemExit" in raised.types:
         return
     if finding := _stale(trial, raised):
@@ -56,9 +58,26 @@ def _stale(trial: Trial, raised: Raised) -> Finding | None:
             and not read.firing.status_discarded
             and not subject.owns(read.firing.call.site)
         ):
-            reader = f"{read.call.function} at {subject.where(read.call)}"
-            return Finding("stale-error", f"the code went on, then {reader} read the old error: {raised}")
+            return _stale_finding(trial, read.call, raised)
     return None
+
+
+def _stale_in_native_code(trial: Trial) -> Finding | None:
+    """An acquisition that the run without faults does not make shows that the program had recovered."""
+    run, control = trial.run, trial.control
+    failures = [index for index, call in enumerate(run.timeline) if call.error]
+    if control is None or run.outcome == "passed" or not trial.recoverable or len(failures) < 2:
+        return None
+    read, since = run.timeline[failures[-1]], run.timeline[failures[-2] + 1 : failures[-1]]
+    extra = run.calls_by_stack() - control.calls_by_stack()
+    if read.reads_last_error and any(call.stack_id in extra and call.family != "destroy" for call in since):
+        return _stale_finding(trial, read, read.error)
+    return None
+
+
+def _stale_finding(trial: Trial, read: Call, result: object) -> Finding:
+    reader = f"{read.function} at {trial.subject.where(read)}"
+    return Finding("stale-error", f"the code went on, then {reader} read the old error: {result}")
 
 
 def _wrong(trial: Trial, raised: Raised) -> Finding | None:

@@ -58,11 +58,4 @@ def _looks_the_same(run: Run, control: Run) -> bool:
     """The same outcome and the same calls."""
     if run.outcome != "passed" or run.unraisable or run.stdout_digest != control.stdout_digest:
         return False
-    return _calls(run) == _calls(control)
-
-
-def _calls(run: Run) -> Counter[str]:
-    counts = Counter[str]()
-    for each in run.reached:
-        counts[each.call.stack_id] += each.count
-    return counts
+    return run.calls_by_stack() == control.calls_by_stack()

@@ -1,8 +1,10 @@
 """Which calls fail, and what a failure leaves behind."""
 
+import ctypes
 import json
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -240,3 +242,11 @@ def test_a_pool_is_emptied_unfailed_and_unseen_while_other_threads_stay_watched(
         inner = Watch(watch.shim, empty_pools)
         inner.engage()
         assert (statuses, [each.call.function for each in inner.close().reached]) == ([0, 999], ["cudaMalloc"])
+
+
+def test_no_host_function_outlasts_a_sticky_error_at_a_sync(watch):
+    finished = []
+    work = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: finished.append(time.sleep(0.1)))
+    assert not rt.cudaLaunchHostFunc(0, rt.cudaHostFn_t(ctypes.cast(work, ctypes.c_void_p).value), 0)[0]
+    with inject(sync="illegal_address"):
+        assert (int(rt.cudaDeviceSynchronize()[0]), finished) == (700, [None])

@@ -170,6 +170,8 @@ static bool is_failed(const struct call *call, struct facts *facts, int *status)
     }
     if (error) note_event(facts, error);
     unlock();
+    /* No host function runs after a real one has failed, so the program may free what they use. */
+    if (rule && rule->sticky && !strcmp(function->family, "sync") && !is_captured(facts->stream)) forward(call);
     if (error) *status = deferred ? 0 : fail(call, facts, error, capture_error);
     return error;
 }
@@ -272,7 +274,11 @@ static int perform(const struct call *call, struct facts *facts) {
     bool clears = function->effects & CLEARS_CONTEXT && !LOAD(trace->exiting);
     uint64_t context = clears ? context_at_stake(call) : 0;
     int status = function->role && !frees_null(function, facts) ? perform_release(call, facts) : (int)forward(call);
-    if (function->effects & READS_LAST_ERROR && last_error) status = last_error;
+    if (function->effects & READS_LAST_ERROR && last_error) {
+        lock();
+        note_event(facts, status = last_error);
+        unlock();
+    }
     if (function->effects & CLEARS_LAST_ERROR) last_error = 0;
     if (status) return status;
     if (function->effects & BEGINS_CAPTURE) capture_began(call->hook, facts);
