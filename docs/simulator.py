@@ -38,6 +38,7 @@ and `--device sim` (`--faultcuda-device=sim` for pytest) asks for it. It holds m
 graphs, and it [runs your kernels' PTX](kernels-on-the-simulator.md). This page is made from the code by `make docs`.
 
 A call that it does not model raises an error that names the call. That is never a finding, and never a silent success.
+Under pytest, a program that a test starts has no simulator: for that, use `faultcuda run --device sim -- pytest`.
 
 ## The device
 
