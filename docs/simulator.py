@@ -69,7 +69,7 @@ Its answers are compared with those that an H200 gave to the probes in `tests/co
 
 | Limit | Past it |
 | --- | --- |
-| {ptx.TIME_LIMIT:g} s in which no thread of a running kernel finishes | The sticky `launch_timeout`, with the kernel's name |
+| {ptx.TIME_LIMIT:g} s of processor time in which no thread of a running kernel finishes | The sticky `launch_timeout`, with the kernel's name |
 | {graphs.LOOP_SECONDS:g} s in one loop of a conditional graph node | The same error |
 | {MAX_CALL_DEPTH} nested calls, or {MAX_STACK_BYTES >> 10} KiB of a thread's stack | The sticky `illegal_address`. A smaller `cudaLimitStackSize` is not enforced. |
 | An image of {images.LARGEST_IMAGE >> 30} GiB | `invalid_image` |

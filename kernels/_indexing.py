@@ -42,7 +42,10 @@ def scatter(target: ArrayLike, indices: Indices, values: ArrayLike, *, encoder: 
     target = np.asarray(supported(target), order="C")
     supported(values)
     picks = _picks(target.shape, indices)
-    values = np.broadcast_to(np.asarray(values, target.dtype), _picked_shape(target.shape, picks))
+    values, shape = np.asarray(values, target.dtype), _picked_shape(target.shape, picks)
+    while values.ndim > len(shape) and len(values) == 1:  # NumPy's assignment drops such axes too
+        values = values[0, ...]
+    values = np.broadcast_to(values, shape)
     picks, values = _without_repeats(picks, values)
     if not values.size:
         return target.copy()

@@ -44,7 +44,9 @@ def _total(name: str, array: Array, axis: Axes, encoder: CommandEncoder | None) 
     dtype = np.empty(0, array.dtype).sum().dtype
     # Single precision is summed in double, which makes up for not summing pairwise as NumPy does.
     wide = np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype
-    return _reduce(name, array, _axes(array, axis), wide, encoder).astype(dtype)[()]
+    total = _reduce(name, array, _axes(array, axis), wide, encoder)
+    total += wide.type(0)  # NumPy starts from +0, so no sum is -0
+    return total.astype(dtype)[()]
 
 
 def _extreme(name: str, array: Array, axis: Axes, encoder: CommandEncoder | None) -> Any:

@@ -91,6 +91,10 @@ def test_permute_of_any_view(agree, array):
     agree(kernels.permute(array), array.T)
 
 
+def test_scatter_drops_the_leading_single_axes_of_its_values():
+    assert kernels.scatter(np.zeros(3), [[2, 0]], [[[5, 6]]]).tolist() == [6, 0, 5]
+
+
 def test_the_last_of_many_writes_to_one_element_wins():
     assert kernels.scatter(np.zeros(2, np.int32), [[1] * 1000], np.arange(1000)).tolist() == [0, 999]
 

@@ -66,6 +66,10 @@ def test_an_empty_sum_is_zero(dtype, like_numpy):
     like_numpy("sum", np.empty((0, 3), dtype), 0)
 
 
+def test_no_sum_is_a_negative_zero():
+    assert not np.signbit(kernels.sum([-0.0, -0.0]))
+
+
 def test_a_single_precision_sum_keeps_its_small_terms():
     assert kernels.sum(np.array([2**24, *[1] * 2048], np.float32)) == 2**24 + 2048
 

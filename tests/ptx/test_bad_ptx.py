@@ -85,6 +85,8 @@ def test_handwritten_ptx_runs(load, text):
         ("plus, (argument)", "plus, (sum)", "not those of plus"),
         ("[out]", "[out+8]", "outside out"),
         ("{5, 0x10}", "{5, 6, 7}", "more initial values"),
+        ("box[16]", "box[49153]", "static shared memory"),
+        (".global .align 4 .u32 table[2]", ".const .align 4 .u32 table[16385]", "constant memory"),
         ("ret;", "{" * 300 + "}" * 300, "nested more than"),
     ],
     ids=lambda value: value[:20],

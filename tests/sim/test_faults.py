@@ -7,6 +7,7 @@ from simulated import cu, kernel, launch, ok, on_host, ptx, rt
 
 from faultcuda import _sim
 from faultcuda._errors import Unmodelled
+from faultcuda._sim.model.machine import Machine
 
 
 def freed(pointer):
@@ -30,6 +31,16 @@ def test_a_bad_access_is_reported_and_surfaces_late(capfd, address, status, thre
     (message,) = _sim.faults()
     assert all(part in message for part in ("put", f"thread ({thread}, 0, 0)", hex(pointer + 4 * thread), words))
     assert message in capfd.readouterr().err
+
+
+def test_the_simulator_can_recover_from_a_fault():
+    function, pointer = kernel(), ok(rt.cudaMalloc(8))
+    ok(launch(function, 0))
+    assert rt.cudaDeviceSynchronize()[0] == 700
+    Machine.current.recover()
+    ok(rt.cudaGetLastError())
+    ok(launch(function, pointer))
+    ok(rt.cudaDeviceSynchronize())
 
 
 def test_a_good_kernel_reports_nothing(capfd):

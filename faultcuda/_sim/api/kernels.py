@@ -30,7 +30,7 @@ def attributes_of(function: Function) -> dict[int, int]:
         4: 32,
         5: code.target,
         6: device.capability[0] * 10 + device.capability[1],
-        MAX_DYNAMIC_SHARED: device.properties["sharedMemPerBlock"] - kernel.shared_bytes,
+        MAX_DYNAMIC_SHARED: max(device.properties["sharedMemPerBlock"] - kernel.shared_bytes, 0),
         _CARVEOUT: -1,
     } | function.settings
 

@@ -6,6 +6,7 @@ from typing import ClassVar, TypeVar
 
 from faultcuda._sim.host import Host
 from faultcuda._sim.model.graphs import Capture, Child, Graph, Node, UserObject
+from faultcuda._sim.model.lock import LOCK
 from faultcuda._sim.model.memory import POOLED, AddressSpace, Pool
 from faultcuda._sim.model.objects import Context, Device, Object
 from faultcuda._sim.model.streams import Scheduler, Work
@@ -47,6 +48,13 @@ class Machine:
 
     def current_pool(self, device: Device | None, kind: str = POOLED) -> Pool:
         return self.current_pools.get((device, kind)) or self.default_pool(device, kind)
+
+    def recover(self) -> None:
+        """Forget the devices' faults, as no GPU can, so that one test's bad kernel does not fail all that follow."""
+        with LOCK:
+            for device in self.devices:
+                if device.fault:
+                    device.fault = device.sticky = self.host.thread().last_error = 0
 
     def tear_down(self, context: Context) -> None:
         """Destroy everything that a context owns."""

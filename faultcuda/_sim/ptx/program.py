@@ -24,6 +24,7 @@ _FIRST_TURN, _LATER_TURNS = 0.02, 0.004  # seconds for which a kernel that waits
 _BATCH_THREADS = 1 << 15  # enough to hide Python's overhead, few enough to stay in the processor's cache
 _BATCH_BYTES = 128 << 20
 _RESIDENT_THREADS = MULTIPROCESSORS * 2048  # how many can wait for each other, as on a GPU
+_MOST_CONSTANT, _MOST_STATIC_SHARED = 64 << 10, 48 << 10
 # The larger a module, the less of it is looked at before a launch needs it.
 _DECODE_AT_ONCE_BELOW = 8 << 10
 _READ_AT_ONCE_BELOW = 256 << 10
@@ -32,9 +33,14 @@ _READ_AT_ONCE_BELOW = 256 << 10
 def parse(text: str) -> Module:
     """Raises InvalidPtx. In a large module, a fault inside a kernel may only be found by its first launch."""
     module = Module(text)
+    if sum(each.size for each in module.variables.values() if each.space == "const") > _MOST_CONSTANT:
+        raise InvalidPtx(f"the module has more than {_MOST_CONSTANT} bytes of constant memory")
     if len(text) < _READ_AT_ONCE_BELOW:
         for function in (*module.kernels.values(), *module.functions.values()):
             check_opcodes(function)
+        for name, kernel in module.kernels.items():
+            if module.target_suffix != "a" and kernel.shared_bytes > _MOST_STATIC_SHARED:
+                raise InvalidPtx(f"{name} has more than {_MOST_STATIC_SHARED} bytes of static shared memory")
     if len(text) < _DECODE_AT_ONCE_BELOW:
         for kernel in module.kernels.values():
             prepare(kernel)
