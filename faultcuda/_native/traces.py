@@ -101,13 +101,19 @@ class Trace:
         return [self._event(log.timeline[turn % length]) for turn in turns]
 
     def survivors(self) -> list[Call]:
+        live = [each for each in self._own() if each.count > each.refused]
         return [
             call
-            for each in reversed(self._own())
-            if each.count > each.refused
-            and (call := self._acquisition(each)).resource
+            for each in reversed([*live, *self._orphans()])
+            if (call := self._acquisition(each)).resource
             and not (KINDS[call.resource].lasting or is_pooled(self.frames(each.site)))
         ]
+
+    def _orphans(self) -> list[Any]:
+        """That `main` ends the context is no credit to the code that it called."""
+        log = self.head.log
+        site = self._call(log.orphaned_by).site if log.orphaned_by else None
+        return log.orphans[: log.orphanings] if site and site.function == "main" else []
 
     def _bad_release(self, record: Any) -> BadRelease:
         call = self._event(record.event)

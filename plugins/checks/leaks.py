@@ -25,7 +25,8 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
     for call, *more in by_stack.values():
         times = f", {len(more) + 1} times over" if more else ""
         message = f"{resource(call)}, acquired by {call.function} at {subject.where(call)}, was never released{times}"
-        is_certain = not _is_the_tests(trial, call) and (run.fired or not subject.is_command)
+        is_doubtful = subject.is_command and (not run.fired or _may_race_with_exit(trial, call))
+        is_certain = not (is_doubtful or _is_the_tests(trial, call))
         yield Finding("leak", message, _cause(trial, call), "error" if is_certain else "warning")
     usual = dict(trial.control.pool_growth) if trial.control else {}
     for pool, size in run.pool_growth:
@@ -92,6 +93,20 @@ def _is_the_tests(trial: Trial, call: Call) -> bool:
     # What the failing statement acquired is half built, and not yet the test's, unless its owner came before.
     owned = (each for each in trial.run.survivors if releases.get(each.stack_id) == release)
     return any(_own_line(trial, each.stack) != fault_line for each in owned)
+
+
+def _may_race_with_exit(trial: Trial, call: Call) -> bool:
+    """Whether it is usually released on a std::thread that the fault was not on. The exit does not wait for one."""
+    if trial.control is None or trial.failed_call is None:
+        return False
+    release = next((each.released_from for each in trial.control.reached if each.call.stack_id == call.stack_id), ())
+    is_on_a_thread = any("_M_run" in frame.function or "__thread_proxy" in frame.function for frame in release)
+    return is_on_a_thread and _thread_of(release) != _thread_of(trial.failed_call.stack)
+
+
+def _thread_of(stack: tuple[Frame, ...]) -> str:
+    """The outermost of the user's functions."""
+    return next((frame.function for frame in reversed(stack) if not frame.vendor), "")
 
 
 def _own_line(trial: Trial, stack: tuple[Frame, ...]) -> Frame | None:

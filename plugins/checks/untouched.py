@@ -25,12 +25,10 @@ def _not_fired(trial: Trial) -> Iterator[Finding]:
             continue
         named = [each for each in trial.run.reached if fault.calls in (each.call.family, each.call.function, "any")]
         if trial.control:
-            yield Finding(
-                "not-fired",
-                "a call of the run without faults was not made again: the test is not repeatable",
-                severity="warning",
-                fault=str(fault),
-            )
+            usual = (each.call for each in trial.control.reached if each.call.stack_id == fault.stack)
+            call = next((_describe(trial, each) for each in usual), "a call of the run without faults")
+            message = f"{call} was not made again: the test is not repeatable"
+            yield Finding("not-fired", message, severity="warning", fault=str(fault))
         elif fault.calls == "exit":
             # To release nothing at exit is one of the cures, so this is an error only if CUDA was never used.
             severity = "warning" if trial.run.reached else "error"

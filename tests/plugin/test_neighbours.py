@@ -82,7 +82,9 @@ def test_a_sweep_beside_the_usual_plugins(tmp_path, device):
         pytest.importorskip(module)
     (tmp_path / "test_it.py").write_text(TESTS)
     loaded = [f"-p{name}" for name in PLUGINS.values()]
-    child = run_pytest(tmp_path, device, *loaded, "--faultcuda-sweep", "--cov=gpulib", "-n2", "--faultcuda-max-trials=4")
+    child = run_pytest(
+        tmp_path, device, *loaded, "--faultcuda-sweep", "--cov=gpulib", "-n2", "--faultcuda-max-trials=4"
+    )
     found = child.kinds()
     assert found == {test: {"leak"} if "leak" in test else set() for test in found}
     assert [(test["outcome"], test["fired"] > 0) for test in child.report["tests"]] == [("passed", True)] * 9

@@ -285,7 +285,7 @@ static int perform(const struct call *call, struct facts *facts) {
     if (clears && function->kind == &kinds[KIND_PRIMARY_CONTEXT]) clears = !has_primary_context(call->args[0]);
     if (clears || (function->effects & REPORTS_MEMORY && facts->site)) {
         lock();
-        if (clears) forget_context(context);
+        if (clears) forget_context(context, facts->site);
         else cap_memory_report((uint64_t *)call->args[0], (uint64_t *)call->args[1]);
         unlock();
     }

@@ -81,10 +81,17 @@ void release(struct resource *resource, struct site *site) {
     else remember_release(resource, site);
 }
 
-void forget_context(uint64_t context) {
+void forget_context(uint64_t context, struct site *site) {
+    struct log *log = &trace->log;
+    log->orphaned_by = site;
+    log->orphanings = 0;
     for (struct resource *resource = trace->newest, *older; resource; resource = older) {
         older = resource->older;
-        if (resource->kind->in_context && (!context || resource->context == context)) forget(resource);
+        if (!resource->kind->in_context || (context && resource->context != context)) continue;
+        if (resource->site && resource->count > resource->refused && log->orphanings < LENGTH(log->orphans))
+            log->orphans[log->orphanings++] =
+                (struct event){.site = resource->site, .handle = resource->handle, .size = resource->size};
+        forget(resource);
     }
 }
 
@@ -117,6 +124,6 @@ PUBLIC int faultcuda_follow(uint64_t kind, uint64_t handle, uint64_t acquired) {
 
 PUBLIC void faultcuda_forget_context(uint64_t context) {
     lock();
-    forget_context(context);
+    forget_context(context, NULL);
     unlock();
 }

@@ -93,6 +93,9 @@ struct log {
     struct bad_release bad[32];
     struct thread_stack threads[64];
     uint64_t retired[1024];
+    struct site *orphaned_by; /* The latest call that ended a context, and what went with it. */
+    uint64_t orphanings;
+    struct event orphans[32];
 };
 
 /* The head of the mapped file. Every other record follows it, and pointers are those of the process that wrote it. */

@@ -131,7 +131,7 @@ struct resource *find_resource(const struct kind *, uint64_t handle);
 struct resource *acquire(struct kind *, const struct facts *, uint64_t context);
 void release(struct resource *, struct site *);
 void forget(struct resource *);
-void forget_context(uint64_t context);
+void forget_context(uint64_t context, struct site *site);
 void note_bad_release(struct event, struct site *earlier);
 
 /* captures.c and driver.c: these call the real driver, so they must not have the lock. */
