@@ -1,4 +1,4 @@
-"""A sweep's trial against a pytest process, and how a sweep grows with the calls. It takes a GPU if there is one."""
+"""A sweep's trial against a pytest process, on a GPU if there is one. Then how a sweep grows with the calls."""
 
 import json
 import os
@@ -77,7 +77,7 @@ with tempfile.TemporaryDirectory() as name:
     print(f"device {report['device']}")
     print(f"a pytest process {1e3 * process:.0f} ms, a trial {1e3 * trial:.1f} ms: {process / trial:.0f}x")
 
-    _, printed, report = run(folder, "--faultcuda-sweep", "-k", "small and 29 or many")
+    _, printed, report = run(folder, "--faultcuda-sweep", "--faultcuda-device=sim", "-k", "small and 29 or many")
     few, many = printed["seconds"][1:]
     trials = max(test["trials"] for test in report["tests"])
     print(f"20 sites, {trials} trials: 10,000 calls {few:.1f} s, 100,000 calls {many:.1f} s: {many / few:.1f}x")

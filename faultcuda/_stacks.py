@@ -44,7 +44,7 @@ def is_harness(path: str) -> bool:
         return not path.startswith(_OWNERS)
     if package := _package(path):
         return package in _RUNNERS
-    return path.startswith((_STANDARD_LIBRARY, "<frozen "))
+    return path.startswith((_STANDARD_LIBRARY, "<frozen ")) or os.path.basename(path) in _RUNNERS
 
 
 @cache

@@ -89,6 +89,10 @@ class Observer:
             self.current = None
             if Watch.current is watch:
                 watch.close()
+            if self.shim.device.name == "sim":
+                from .._sim.model.machine import Machine
+
+                Machine.current.recover()
 
     def inspector(self) -> Inspector:
         assert self.current

@@ -228,3 +228,11 @@ def test_the_fixture_shows_calls_firings_and_live_resources(faultcuda, device):
 def test_a_block_cannot_isolate():
     with pytest.raises(FaultcudaError, match="process of their own"), inject(exit="unloading"):
         pass
+
+
+@pytest.mark.sim
+@pytest.mark.parametrize("repeat", range(2))
+def test_on_the_simulator_a_kernel_s_own_fault_ends_with_its_test(repeat):
+    assert allocate() == 0
+    launch(Module('extern "C" __global__ void stray() { *(int *)8 = 1; }').kernel("stray"), 1, 1)
+    assert (int(runtime.cudaDeviceSynchronize()[0]), allocate()) == (ILLEGAL_ADDRESS, ILLEGAL_ADDRESS)
