@@ -138,6 +138,11 @@ def test_the_runtime_remembers_that_it_could_not_start(scenarios, cli):
     assert done.stdout == "cudaMalloc(&pointer, 8) = 100\n" * 2
 
 
+def test_threads_that_race_start_the_runtime_once(scenarios, cli):
+    done = cli("run", scenarios, "start_on_many_threads", on="sim")
+    assert (done.status, done.report["tests"][0]["calls"]) == (0, 8 + 1)
+
+
 def test_the_host_cannot_touch_device_memory(scenarios, cli):
     assert cli("run", scenarios, "touch_device_memory").status == 139
 

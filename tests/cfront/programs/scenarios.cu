@@ -73,6 +73,12 @@ PROBE(registered_memory_behind_a_host_function) {
     SEE(values[1]);
 }
 
+PROBE(start_on_many_threads) {
+    std::thread threads[8];
+    for (auto &thread : threads) thread = std::thread([] { OK(cudaFree(0)); });
+    for (auto &thread : threads) thread.join();
+}
+
 PROBE(hardware) {
     cudaDeviceProp properties;
     int count;

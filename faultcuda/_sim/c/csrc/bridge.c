@@ -7,6 +7,7 @@
 #include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define SPARE_STUBS 1024 /* For what cuGetProcAddress finds. */
 #define QUOTED(name) #name,
@@ -19,7 +20,7 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct registration registrations[1 << 20];
 static uint64_t registered;
 static int driver_refusal, runtime_refusal = NOT_STARTED;
-static bool initialized;
+static bool initialized, starting;
 __thread uint64_t thread_number;
 
 static void lock_bridge(void) { pthread_mutex_lock(&mutex); }
@@ -56,12 +57,12 @@ static const char *calling_binary(void) {
 
 static void unload(void) { STORE(driver_refusal, UNLOADING); }
 
-/* The runtime's first call initializes the driver, through the shim. It never tries again.
- * Threads may race to do so: one that waited for another could be holding the GIL. */
+/* The runtime's first call initializes the driver, through the shim, and no later one tries again.
+ * Other threads keep asking meanwhile. If they blocked, they might hold the GIL that this one needs. */
 static void start_runtime(void) {
+    if (__atomic_exchange_n(&starting, true, __ATOMIC_ACQ_REL)) return (void)usleep(1000);
     int (*init)(unsigned) = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuInit");
-    int status = init(0), before = NOT_STARTED;
-    __atomic_compare_exchange_n(&runtime_refusal, &before, status, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+    STORE(runtime_refusal, init(0));
 }
 
 uint64_t faultcuda_send(const char *symbol, const uint64_t args[16]) {
@@ -70,12 +71,15 @@ uint64_t faultcuda_send(const char *symbol, const uint64_t args[16]) {
     bool runtime = strncmp(symbol, "cu", 2) || !strncmp(symbol, "cuda", 4), initializes = !strcmp(symbol, "cuInit");
     strncpy(request.symbol, symbol, sizeof request.symbol - 1);
     memcpy(request.args, args, sizeof request.args);
-    request.refusal = LOAD(driver_refusal) ?: runtime ? LOAD(runtime_refusal) : 0;
     if (strstr(" cuInit cuGetExportTable cudaGetDeviceCount ", symbol)) request.caller = calling_binary();
     request.registrations = registrations, request.registered = LOAD(registered);
 
-    uint64_t result = is_embedded() ? ask_python(&request) : ask_server(&request);
-    if (result == (uint64_t)NOT_STARTED) return start_runtime(), faultcuda_send(symbol, args);
+    uint64_t result;
+    for (;; start_runtime()) {
+        request.refusal = LOAD(driver_refusal) ?: runtime ? LOAD(runtime_refusal) : 0;
+        result = is_embedded() ? ask_python(&request) : ask_server(&request);
+        if (result != (uint64_t)NOT_STARTED) break;
+    }
     /* What was constructed before this is destroyed after the driver has gone. */
     if (initializes && !result && !__atomic_exchange_n(&initialized, true, __ATOMIC_ACQ_REL)) atexit(unload);
     const char **found = (const char **)args[1];
@@ -93,6 +97,7 @@ __attribute__((used)) uint64_t enter(PARAMETERS, double stub) {
 /* CUDA does not survive a fork. A simulator in this process does, and sweeps rely on it. */
 static void after_fork(void) {
     if (initialized && !is_embedded()) driver_refusal = NOT_INITIALIZED;
+    starting = runtime_refusal != NOT_STARTED;
     unlock_bridge();
 }
 
