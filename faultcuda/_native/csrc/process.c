@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -27,10 +28,23 @@ void faultcuda_start(void) {
 typedef int main_function(int, char **, char **);
 static main_function *real_main;
 
+/* A detached thread that was just told to stop is about to release what it holds. In a trial, let it win that race. */
+static void let_threads_finish(void) {
+    enum { ROUNDS = 10, MICROSECONDS = 20000 };
+    uint64_t seen = UINT64_MAX;
+    struct stat threads; /* The folder has two links, and one more for each thread. */
+    if (!LOAD(trace->whole_stacks) || stat("/proc/self/task", &threads) || threads.st_nlink <= 3) return;
+    for (int round = 0; round < ROUNDS && LOAD(trace->newest) && seen != (uintptr_t)LOAD(trace->newest); round++) {
+        seen = (uintptr_t)LOAD(trace->newest);
+        usleep(MICROSECONDS);
+    }
+}
+
 static int watched_main(int count, char **arguments, char **environment) {
     int code = real_main(count, arguments, environment);
     STORE(trace->unwound, 1);
     faultcuda_exiting();
+    let_threads_finish();
     return code;
 }
 

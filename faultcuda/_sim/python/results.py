@@ -1,7 +1,7 @@
 """Turns plain outputs into the bindings' own types."""
 
 from collections.abc import Callable
-from ctypes import c_void_p, memmove
+from ctypes import c_int, c_void_p, memmove
 from typing import Any
 
 from cuda.bindings import driver, runtime
@@ -29,7 +29,8 @@ _BY_ATTRIBUTE = {
     "cuDeviceGetGraphMemAttribute": (1, _GRAPH_MEMORY),
     "cudaDeviceGetGraphMemAttribute": (1, _GRAPH_MEMORY),
 }
-_WITHOUT_SETTER = {"phGraph_out": 16}  # pointers that only CUDA writes, with their offsets
+# Fields whose setter is missing, or refuses what CUDA writes there, with their types and offsets.
+_WITHOUT_SETTER: dict[str, tuple[Any, int]] = {"phGraph_out": (c_void_p, 16), "syncPolicy": (c_int, 0)}
 
 
 class _Number(int):
@@ -50,7 +51,8 @@ def assign(struct: Any, fields: dict[str, Any]) -> Any:
         elif isinstance(value, bytes):  # a device's name or a UUID: each starts its struct, and has no usable setter
             memmove(struct.getPtr(), value, len(value))
         elif name in _WITHOUT_SETTER:
-            c_void_p.from_address(struct.getPtr() + _WITHOUT_SETTER[name]).value = value
+            kind, offset = _WITHOUT_SETTER[name]
+            kind.from_address(struct.getPtr() + offset).value = value
         else:
             setattr(struct, name, _passable(value))
     return struct
