@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 TWO_SITES = """
         event = check(runtime.cudaEventCreate())
@@ -18,7 +19,7 @@ import pytest
 from faultcuda.raii import DeviceBuffer
 from cuda.bindings import runtime
 
-@pytest.mark.parametrize("repeat", range(30))
+@pytest.mark.parametrize("repeat", range(15))
 def test_small(repeat):
     with DeviceBuffer.from_array(np.arange(32)) as buffer:
         assert buffer.download()[-1] == 31
@@ -69,15 +70,18 @@ with tempfile.TemporaryDirectory() as name:
     (folder / "test_it.py").write_text(SUITE)
     (folder / "conftest.py").write_text(CONFTEST)
 
-    process = min(run(folder, "test_it.py::test_small[0]")[0] for _ in range(3))
-    _, printed, report = run(folder, "--faultcuda-sweep", "-k", "small")
-    trials = report["tests"][0]["trials"]
-    # The runs without faults are counted in, as if they were a part of the trials.
-    trial = sorted(printed["seconds"])[len(printed["seconds"]) // 2] / trials
+    # Each test also has its runs without faults, so a trial is what one more of them adds.
+    processes, trials = [], []
+    for _ in range(3):
+        processes += [run(folder, "test_it.py::test_small[0]")[0] for _ in range(2)]
+        _, cut, _ = run(folder, "--faultcuda-sweep", "--faultcuda-max-trials=1", "-k", "small")
+        _, whole, report = run(folder, "--faultcuda-sweep", "-k", "small")
+        trials.append((median(whole["seconds"]) - median(cut["seconds"])) / (report["tests"][0]["trials"] - 1))
+    process, trial = median(processes), median(trials)
     print(f"device {report['device']}")
     print(f"a pytest process {1e3 * process:.0f} ms, a trial {1e3 * trial:.1f} ms: {process / trial:.0f}x")
 
-    _, printed, report = run(folder, "--faultcuda-sweep", "--faultcuda-device=sim", "-k", "small and 29 or many")
+    _, printed, report = run(folder, "--faultcuda-sweep", "--faultcuda-device=sim", "-k", "small and 14 or many")
     few, many = printed["seconds"][1:]
     trials = max(test["trials"] for test in report["tests"])
     print(f"20 sites, {trials} trials: 10,000 calls {few:.1f} s, 100,000 calls {many:.1f} s: {many / few:.1f}x")

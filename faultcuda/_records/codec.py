@@ -13,24 +13,20 @@ to_json: Callable[[object], str] = json.JSONEncoder(default=vars, separators=(",
 
 
 def from_json(kind: type[T], text: str | bytes) -> T:
-    record: T = _revive(kind, json.loads(text))
+    record: T = _reviver(kind)(json.loads(text))  # type: ignore[arg-type]
     return record
 
 
-def _revive(kind: Any, data: Any) -> Any:
-    if not isinstance(data, list | dict):
-        return data
+@cache
+def _reviver(kind: Any) -> Callable[[Any], Any]:
+    """What makes a value of this type from its JSON form."""
     origin, members = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):
-        return _revive(members[0], data)
+        return lambda data: None if data is None else _reviver(members[0])(data)
     if origin in (list, tuple):
-        return origin(_revive(members[0], item) for item in data)
-    if is_dataclass(kind) and isinstance(kind, type) and isinstance(data, dict):
-        hints = _hints(kind)
-        return kind(**{name: _revive(hints[name], value) for name, value in data.items()})
-    return kind(*data)
-
-
-@cache
-def _hints(kind: type) -> dict[str, Any]:
-    return get_type_hints(kind)
+        item = _reviver(members[0])
+        return lambda data: origin(map(item, data)) if isinstance(data, list) else data
+    if is_dataclass(kind) and isinstance(kind, type):
+        fields = {name: _reviver(hint) for name, hint in get_type_hints(kind).items()}
+        return lambda data: kind(**{name: fields[name](value) for name, value in data.items()})
+    return getattr(kind, "_make", lambda data: data)
