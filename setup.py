@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from subprocess import CalledProcessError
 
-from setuptools import Extension, find_packages, setup
+from setuptools import Extension, find_namespace_packages, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
@@ -29,12 +29,14 @@ class BuildStandIn(build_ext):
             raise CompileError(f"{error}. faultcuda will have only its Python shim.") from None
 
 
+def subpackages(folder: str) -> list[str]:
+    return find_namespace_packages(folder, exclude=["*__pycache__"])
+
+
 setup(
     package_dir=FOLDERS,
-    packages=[
-        name + suffix for name, folder in FOLDERS.items() for suffix in ["", *(f".{p}" for p in find_packages(folder))]
-    ],
-    package_data={"": ["py.typed", "*.cu", "*.cuh", "*.css", "*.html", "*.js", "csrc/*"]},
+    packages=[*FOLDERS, *(f"{name}.{each}" for name, folder in FOLDERS.items() for each in subpackages(folder))],
+    package_data={"": ["py.typed", "*.cu", "*.cuh", "*.css", "*.c", "*.h", "*.txt"]},
     ext_modules=[
         Extension(f"faultcuda._native.{name}", [], optional=True)
         for name in ("standin", "runtime", "bridge")

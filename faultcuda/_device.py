@@ -14,7 +14,6 @@ from ._errors import UsageError
 from ._native import matcher
 from ._native.library import load_bridge
 from ._options import Options
-from ._records import Run
 from ._shim import Device, Shim, install, installed
 from ._values import one_of, read_as
 
@@ -51,8 +50,6 @@ def find_gpu() -> Gpu | str:
 
 
 def choose_device(wanted: str) -> str:
-    if sys.platform != "linux":
-        raise UsageError("faultcuda needs Linux to inject faults. Run it there, or in WSL or a container.")
     if shim := installed():
         if wanted not in ("auto", shim.device.name):
             raise UsageError(
@@ -101,7 +98,7 @@ def _simulate(options: Options, folder: Path | None, imported_before: bool) -> S
     nvrtc = vars(import_module("cuda.bindings.nvrtc"))
     nvrtc["nvrtcGetCUBIN"] = _sim.remembering(nvrtc["nvrtcGetCUBIN"])
     native = _native.attach("sim", folder)
-    shim = install(Device("sim", _sim.stand_in, _sim.faults), native, imported_before)
+    shim = install(Device("sim", _sim.stand_in, _sim.faults, _sim.recover), native, imported_before)
     if bridge := load_bridge():
         embed(bridge, partial(_note_unmodelled, shim))
         os.register_at_fork(before=matcher.address)  # Or each trial would start one of its own.
@@ -110,7 +107,5 @@ def _simulate(options: Options, folder: Path | None, imported_before: bool) -> S
 
 def _note_unmodelled(shim: Shim, text: str) -> None:
     """C is given only a status, which does not name the cause."""
-    if text not in shim.log.run.unmodelled:
-        shim.log.note(Run(unmodelled=[text]))
-        if not (shim.native and shim.native.is_in_command):
-            os.write(2, f"faultcuda: {text}\n".encode(errors="replace"))
+    if shim.log.note_unmodelled(text) and not (shim.native and shim.native.is_in_command):
+        os.write(2, f"faultcuda: {text}\n".encode(errors="replace"))

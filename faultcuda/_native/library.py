@@ -29,7 +29,7 @@ def problem(device: str = "gpu") -> str | None:
     if not STAND_IN.exists():
         return (
             "faultcuda was installed without a C compiler, so it sees only calls made through cuda.bindings. "
-            "Install gcc or clang, then `pip install --force-reinstall --no-cache-dir --no-deps faultcuda`."
+            "Install gcc or clang, then install faultcuda again with pip's --force-reinstall --no-cache-dir."
         )
     if library := loaded():
         return (

@@ -89,10 +89,7 @@ class Observer:
             self.current = None
             if Watch.current is watch:
                 watch.close()
-            if self.shim.device.name == "sim":
-                from .._sim.model.machine import Machine
-
-                Machine.current.recover()
+            self.shim.device.recover()
 
     def inspector(self) -> Inspector:
         assert self.current

@@ -12,10 +12,18 @@ Real = Callable[..., tuple[Any, ...]]
 
 
 class Device:
-    def __init__(self, name: str, bind: Callable[[str, Real], Real], faults: Callable[[], list[str]] = list) -> None:
+    def __init__(
+        self,
+        name: str,
+        bind: Callable[[str, Real], Real],
+        faults: Callable[[], list[str]] = list,
+        recover: Callable[[], None] = lambda: None,
+    ) -> None:
         self.name = name
         self.faults = faults
         """What the device can tell of its kernels' faults."""
+        self.recover = recover
+        """Makes it work again after one, if it can."""
         self._bind = bind
         self._bound: dict[str, Real] = {}
 

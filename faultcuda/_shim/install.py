@@ -10,7 +10,6 @@ from typing import Any
 from .._catalog import bindings
 from .._errors import Unmodelled
 from .._native import Native
-from .._records import Run
 from .device import Device, Real
 from .faults import intercept
 from .hook import Hook, hook_for
@@ -69,8 +68,7 @@ def _wrap(shim: Shim, name: str) -> Real:
                 return perform(site, args)
             result = intercept(hook, site, args, getframe(1))
         except Unmodelled as error:
-            if str(error) not in shim.log.run.unmodelled:
-                shim.log.note(Run(unmodelled=[str(error)]))
+            shim.log.note_unmodelled(str(error))
             raise
         if shim.after_call:
             shim.after_call()

@@ -16,7 +16,7 @@ def joined(device: Device, native: Native) -> Device:
         real = device.function(name)
         return native.quietly(real) if device.name == "gpu" else _announced(describe(name), real, native)
 
-    return Device(device.name, bind, device.faults)
+    return Device(device.name, bind, device.faults, device.recover)
 
 
 def _announced(function: Function, real: Real, native: Native) -> Real:

@@ -39,6 +39,12 @@ class Log:
         steps = [self.recent.popleft() for _ in range(len(self.recent))]
         return [replace(step[0].call, stack=step[0].call.stack[:3], handle=step[1], size=step[2]) for step in steps]
 
+    def note_unmodelled(self, text: str) -> bool:
+        """Returns whether it is new."""
+        if is_new := text not in self.run.unmodelled:
+            self.note(Run(unmodelled=[text]))
+        return is_new
+
     def note(self, part: Run) -> None:
         """Record something rare. The journal has it at once, in case the process is about to die."""
         self.run.absorb(part)

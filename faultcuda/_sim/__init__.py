@@ -20,7 +20,7 @@ from faultcuda._sim.model.lock import LOCK
 from faultcuda._sim.model.machine import Machine
 from faultcuda._sim.python import remembering, stand_in
 
-__all__ = ["faults", "remember", "remembering", "stand_in", "start"]
+__all__ = ["faults", "recover", "remember", "remembering", "stand_in", "start"]
 
 MOST_DEVICES = 64
 MOST_MEMORY = 1 << 44
@@ -44,6 +44,10 @@ def start(
 def faults() -> list[str]:
     """What has faulted on the devices so far: the kernel, the thread and the address of each."""
     return list(Machine.current.scheduler.faults)
+
+
+def recover() -> None:
+    Machine.current.recover()
 
 
 _forking: list[Thread] = []

@@ -55,7 +55,7 @@ def test_bad_hardware_is_a_usage_error(cli):
 def test_without_cuobjdump_the_cure_is_named(monkeypatch):
     monkeypatch.setattr(sys, "path", [])
     monkeypatch.setenv("PATH", "")
-    with pytest.raises(Unmodelled, match=r"pip install 'faultcuda\[cuobjdump\]'"):
+    with pytest.raises(Unmodelled, match="pip install nvidia-cuda-cuobjdump"):
         cuobjdump.ptx_in(b"", (9, 0))
 
 

@@ -37,5 +37,5 @@ def _find_program() -> str:
         if found := which("cuobjdump"):
             return found
     raise Unmodelled(
-        "The simulator needs NVIDIA's cuobjdump to read a binary's kernels. Run `pip install 'faultcuda[cuobjdump]'`."
+        "The simulator needs NVIDIA's cuobjdump to read a binary's kernels. Run `pip install nvidia-cuda-cuobjdump`."
     )

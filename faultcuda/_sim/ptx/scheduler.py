@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faultcuda._errors import Unmodelled
+from faultcuda._native import demangle
 from faultcuda._sim.ptx.batch import Batch
 from faultcuda._sim.ptx.body import Statement
 from faultcuda._sim.ptx.faults import LAUNCH_TIMEOUT, KernelFault, ThreadFault
@@ -145,7 +146,7 @@ class Scheduler:
     def _explain(self, fault: ThreadFault, statement: Statement | None) -> KernelFault:
         kernel = self.batch.launch.code.kernel
         block, thread = self.batch.name_thread(fault.lane)
-        message = f"kernel {kernel.name}, block {block}, thread {thread}: {fault}"
+        message = f"kernel {demangle(kernel.name.encode())}, block {block}, thread {thread}: {fault}"
         if statement:
             message += f", in `{statement}`"
             file, line = statement.source.split() or ("", "")
