@@ -7,8 +7,9 @@ import sys
 import tempfile
 from importlib.metadata import entry_points
 from pathlib import Path
+from statistics import median
 
-ROUNDS = 25
+ROUNDS = 60
 OTHERS = [f"-pno:{name}" for name in entry_points(group="pytest11").names - {"faultcuda"}]
 STARTS = {"without it": ["-pno:faultcuda"], "installed, unused": [], "on": ["-pfaultcuda"]}
 
@@ -25,6 +26,8 @@ def cpu_seconds(folder, arguments):
 with tempfile.TemporaryDirectory() as folder:
     Path(folder, "test_nothing.py").write_text("def test_nothing(): ...\n")
     rounds = [[cpu_seconds(folder, arguments) for arguments in STARTS.values()] for _ in range(ROUNDS)]
-best = list(map(min, zip(*rounds, strict=True)))
-for name, seconds in zip(STARTS, best, strict=True):
-    print(f"pytest, {name:<18} {1e3 * seconds:6.1f} ms  {1e3 * (seconds - best[0]):+6.1f} ms  {seconds / best[0]:.2f}x")
+# The machine's speed drifts, so each start is compared with its neighbour.
+usual = median(each[0] for each in rounds)
+for index, name in enumerate(STARTS):
+    added = median(each[index] - each[0] for each in rounds)
+    print(f"pytest, {name:<18} {1e3 * (usual + added):6.1f} ms  {1e3 * added:+6.1f} ms  {1 + added / usual:.2f}x")
