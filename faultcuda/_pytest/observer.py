@@ -89,7 +89,8 @@ class Observer:
             self.current = None
             if Watch.current is watch:
                 watch.close()
-            self.shim.device.recover()
+            if trial_faults is None:  # A trial's rerun has to meet what the trial left.
+                self.shim.device.recover()
 
     def inspector(self) -> Inspector:
         assert self.current

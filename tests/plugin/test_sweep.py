@@ -234,6 +234,20 @@ def test_a_machine_that_has_become_slow_is_no_hang(tmp_path, device):
     assert (test["fired"], test["findings"]) == (1, [])
 
 
+def test_a_kernel_that_faults_on_the_error_path_breaks_the_next_run(tmp_path):
+    tests = """
+        def twice():
+            status, pointer = rt.cudaMalloc(64)
+            check(lib.launch(pointer or 0, pointer or 0, 1))
+            check(rt.cudaFree(pointer or 0))
+
+        def test_it(): twice()
+        """
+    child = run_pytest(write(tmp_path, tests), "sim", "--faultcuda-sweep", "--faultcuda-inject=malloc=oom")
+    assert child.kinds() == {"test_it.py::test_it": {"unrecovered"}}
+    assert "kernel twice" in child.test("test_it")["notes"][0]
+
+
 def test_a_long_sweep_shows_progress(tmp_path, device):
     (tmp_path / "conftest.py").write_text("from faultcuda._sweep import progress\nprogress._SECONDS = 0")
     child = run_pytest(write(tmp_path, "def test_it(): echo(DATA)"), device, "--faultcuda-sweep")
