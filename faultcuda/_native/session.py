@@ -150,7 +150,7 @@ class Native:
             if resource.refused and not is_pooled(self._trace.frames(resource.released_by)):
                 for _ in range(resource.refused):
                     self._shim.faultcuda_settle(ctypes.byref(resource))
-        for name in ("libcudart.so.12", "libcudart.so.13") if self._trace.head.log.reached else ():
+        for name in "libcudart.so.12", "libcudart.so.13":
             with suppress(OSError):
                 self.quietly(ctypes.CDLL(name, os.RTLD_NOLOAD).cudaGetLastError)()
 

@@ -72,8 +72,8 @@ class ForkRunner(Runner):
         for name in called & bindings.functions().keys():
             hook_for(self._observer.shim, name)
             bindings.output_count(name)
-        if any(frame.is_in_library for each in control.reached for frame in each.call.stack[:1]):
-            import_module("faultcuda._sim.c.functions").c_function("cuInit")
+        if self._observer.shim.native:
+            import_module("faultcuda._sim.c.functions").c_function("cudaGetLastError")
 
     def _in_child(self, request: Request) -> None:
         item, observer, workspace = self._item, self._observer, self._workspace
