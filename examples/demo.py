@@ -19,3 +19,4 @@ for title, arguments, expected in STEPS:
     status = subprocess.run(command, cwd=Path(__file__).parent, env=environment).returncode
     if status != expected:
         sys.exit(f"pytest exited with {status}, and should have with {expected}.")
+print("\nAs expected: each bug was caught, and each fix passed.")

@@ -191,7 +191,8 @@ class Observer:
             raise
         finally:
             getattr(item, "funcargs", {}).clear()
-            getattr(instance, "__dict__", {}).clear()
+            attributes = getattr(instance, "__dict__", {})
+            attributes.update(dict.fromkeys(attributes))  # Its own destructor may look for them.
             doctests.drop_variables(item)
             # What is collected now cannot die at exit, where these faults wait for it.
             if not current.wishes.exit_faults:

@@ -33,6 +33,11 @@ def _hung(run: Run) -> bool:
     return "hung" in (run.outcome, run.rerun and run.rerun.outcome)
 
 
+def _likenesses(finding: Finding) -> list[tuple[object, ...]]:
+    """One that blames no line is given that of the failed call, and is then known only by its message."""
+    return [identity(finding), identity(replace(finding, cause=()))]
+
+
 @dataclass
 class Sweeper:
     subject: Subject
@@ -148,6 +153,8 @@ class Sweeper:
         run.faults = list(request.faults)
         found = judge(self.hooks, Trial(self.subject, run, control), partial(self.replay, request.faults))
         new = (
-            each for each in found if identity(each) not in self._faultless and (run.fired or each.kind == "not-fired")
+            each
+            for each in found
+            if self._faultless.isdisjoint(_likenesses(each)) and (run.fired or each.kind == "not-fired")
         )
         return [replace(finding, count=1) for finding in new]

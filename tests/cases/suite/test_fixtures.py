@@ -113,6 +113,12 @@ class Cleanups(unittest.TestCase):
         self.assertEqual(gives_up_quietly(self.data).tolist(), (2 * self.data).tolist())
 
 
+class Asynchronous(unittest.IsolatedAsyncioTestCase):
+    async def test_clean__test_case_with_a_destructor_of_its_own(self):
+        self.owner = Buffer(256)
+        self.assertTrue(self.owner.pointer)
+
+
 class TearDown(unittest.TestCase):
     def setUp(self):
         self.first, self.second = allocate(256), allocate(256)

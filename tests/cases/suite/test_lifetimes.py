@@ -1,3 +1,5 @@
+import weakref
+
 import lifetimes as lib
 import numpy as np
 from numpy.testing import assert_array_equal
@@ -25,6 +27,11 @@ def test_clean__owner_in_a_cycle(data):
 
 def test_invalid_release__handler_and_destructor_both_free(data):
     assert_array_equal(lib.frees_what_its_owner_will(data), data)
+
+
+def test_clean__finalizer_that_raises_without_any_fault(data):
+    weakref.finalize(data.copy(), int, "no number")
+    assert_array_equal(lib.Finalized(data).read(), data)
 
 
 def test_clean__generator(data):
