@@ -1,5 +1,6 @@
 """The simulator for a command's native code: a server, which each of its processes connects to."""
 
+import atexit
 import os
 import select
 import socket
@@ -37,7 +38,7 @@ def _start(options: Options) -> str:
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind("")
         listener.listen(socket.SOMAXCONN)
-        Child.fork(partial(_serve, listener, options))
+        atexit.register(Child.fork(partial(_serve, listener, options)).reap)
         return bytes(listener.getsockname()[1:]).decode()
 
 
