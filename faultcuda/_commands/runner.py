@@ -4,7 +4,6 @@ import hashlib
 import math
 import os
 import signal
-import sys
 import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -115,7 +114,7 @@ class CommandRunner(Runner):
 
     def _widen(self, request: Request, control: Run) -> None:
         """Use all cores, unless copies of the command cannot run side by side."""
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+        cores = len(os.sched_getaffinity(0))
         if control.reached and not self._setup.options.inject and cores > 1:
             copies = self.run_together([request] * min(cores, _MOST_AT_ONCE[self._setup.device]))
             if all(copy.outcome == "passed" for copy in copies):

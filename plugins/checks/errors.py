@@ -19,10 +19,11 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
         return
     # Code that probes for a GPU is right to answer that there is none.
     severity = "warning" if failed.family == "init" else "error"
-    if trial.subject.is_command and (finding := _other_output(trial, failed)):
-        yield replace(finding, severity=severity)
-    if trial.subject.is_command and raised is None and (finding := _stale_in_native_code(trial)):
-        yield finding
+    if trial.subject.is_command:
+        if finding := _other_output(trial, failed):
+            yield replace(finding, severity=severity)
+        if raised is None and (finding := _stale_in_native_code(trial)):
+            yield finding
     if raised is None or trial.run.outcome != "failed" or "builtins.SystemExit" in raised.types:
         return
     if finding := _stale(trial, raised):
