@@ -49,6 +49,7 @@ def _is_thorough(result: Result) -> bool:
     """Return whether a finding that the test did not give is really gone."""
     if (
         result.outcome != Outcome.PASSED
+        or result.shares_with
         or result.internal_errors
         or (result.swept and result.calls and not result.trials)
     ):

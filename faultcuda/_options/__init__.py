@@ -65,7 +65,10 @@ class Options:
     )
     sweep: bool = _option(False, None, read_flag, "fail each CUDA call of each test in turn")
     depth: str = _option(
-        "sites", "sites|full", one_of("sites", "full"), "full fails every call with each documented error"
+        "sites",
+        "quick|sites|full",
+        one_of("quick", "sites", "full"),
+        "quick shares trials among tests that make the same calls; full fails every call with each documented error",
     )
     only: tuple[str, ...] = _option((), "PATH", read_text, "sweep only the calls made from this file or folder")
     own: tuple[str, ...] = _option(

@@ -147,6 +147,8 @@ class Result:
     """Whether every call that its sweep failed was a dependency's, with no code of the project above it."""
     internal_errors: list[str] = field(default_factory=list)
     """How faultcuda itself failed."""
+    shares_with: str = ""
+    """At `depth=quick`, the test whose trials stand for this one's."""
 
     def add_notes(self, notes: list[str]) -> None:
         self.notes += [note for note in dict.fromkeys(notes) if note not in self.notes]

@@ -183,6 +183,7 @@ def sweep(test: Any = None, /, *, raises: object = (), **options: object) -> Any
     Keywords, all optional:
         raises: The exception class that a failed call should reach the test as, or a tuple of classes.
         depth: "sites" fails each call stack with its likeliest errors. "full" fails every call with every error.
+            "quick" is "sites", with the trials shared among tests that make the same calls.
         only: A file or a folder, or a list of them. Only the calls made from there are failed.
         max_trials: The most trials for this test.
         timeout: The seconds after which a trial counts as a hang.

@@ -1,6 +1,6 @@
 """Which faults a sweep tries."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -83,18 +83,22 @@ def _resolved(path: str) -> Path:
     return Path(path).resolve() if Path(path).is_absolute() else Path(path)
 
 
+def occurrences(call: Call, count: int, depth: str) -> Sequence[int]:
+    """Return which of a stack's calls to fail, counted from 1."""
+    if call.family is None and Effect.synchronizes in describe(call.function).effects:
+        count = 1  # How often a query is made depends on timing.
+    return range(1, count + 1) if depth == "full" else sorted({1, min(2, count), count})
+
+
 def _trials(call: Call, count: int, depth: str) -> Iterator[Planned]:
     calls = call.family or call.function
     errors = errors_for(call.function, every_documented=depth == "full")
-    if call.family is None and Effect.synchronizes in describe(call.function).effects:
-        count = 1  # How often a query is made depends on timing.
-    occurrences = range(1, count + 1) if depth == "full" else sorted({1, min(2, count), count})
     variants = [(error, default_times(calls, error, None)) for error in errors]
     if call.family in _ALLOCATIONS:
         variants.append((errors[0], ONWARD))
     faults = (
         Fault(calls, error, stack=call.stack_id, nth=nth, times=times)
-        for nth in occurrences
+        for nth in occurrences(call, count, depth)
         for error, times in variants
     )
     return (Planned(index, call, fault) for index, fault in enumerate(faults))

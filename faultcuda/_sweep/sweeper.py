@@ -24,6 +24,7 @@ from .controls import (
 from .plan import Planned, count_untried, is_wanted, plan
 from .runner import Runner, Start
 from .runs import Runs
+from .sharing import Sharing, digest_of
 from .trials import Order, Replay, Trials
 
 
@@ -38,6 +39,10 @@ class Sweeper:
     result: Result
     """Filled as the sweep goes, so that an interrupted one keeps its findings."""
     swept_first_uses: set[object] = field(default_factory=set)
+    sharing: Sharing | None = None
+    """It is asked at `depth=quick`, and only for a test that can be swept."""
+    marks: str = ""
+    """Whatever else tests must agree on to share trials, such as the findings that they accept."""
     contradiction: tuple[Run, Run] | None = None
     """Two runs without faults, each in a new process, of which one passed and the other failed."""
 
@@ -55,6 +60,11 @@ class Sweeper:
         if given:
             self._try_given(runs, trials, controls[0])
             return
+        if self._shares_trials(usual):
+            # What fills a worker's caches is swept for the first test that does so, whichever that is.
+            if planned := self._plan(controls[1:]):
+                self._try_all(trials, planned, 1)
+            return
         conditions = conditions_for([each for each in usual.reached if is_wanted(each.call, self.only)], self.runner)
         for spec in (each for each in conditions if each in WITH_OTHER_CALLS):
             for control in (each for each in control_under(runs, (spec,), usual) if each.reached):
@@ -65,6 +75,16 @@ class Sweeper:
         for spec in conditions:
             if result.trials < (self.options.max_trials or math.inf):
                 list(trials.make([Order((spec,), spec, controls[0])]))
+
+    def _shares_trials(self, control: Run) -> bool:
+        if not (self.sharing and self.options.depth == "quick" and control.reached):
+            return False
+        test = self.sharing(digest_of(control.reached, self.judge.subject, self.options, self.only, self.marks))
+        if test != self.result.id:
+            self.result.shares_with = test
+            # Its sites then count even if the other test's sweep never happens.
+            count_untried(self.result, [each.call for each in control.reached], self.judge, self.only)
+        return test != self.result.id
 
     def _try_given(self, runs: Runs, trials: Trials, control: Control) -> None:
         specs = [parse_spec(spec) for spec in self.options.inject]

@@ -34,7 +34,8 @@ def faultcuda_render(report: Report) -> str:
 
 
 def _test(result: Result) -> dict[str, Any]:
-    return {name: getattr(result, name) for name in ("id", "outcome", "trials", "swept", "calls", "fired", "notes")}
+    fields = {name: getattr(result, name) for name in ("id", "outcome", "trials", "swept", "calls", "fired", "notes")}
+    return fields | ({"shares_with": result.shares_with} if result.shares_with else {})
 
 
 def _finding(finding: Finding, root: Path) -> dict[str, Any]:

@@ -78,7 +78,9 @@ def headline(report: Report) -> str:
         *[f"{suppressed.count(False):,} accepted"] * (False in suppressed),
     ]
     ran = plural(len(report.results), "test") + (f", {plural(trials, 'trial')}" if trials else "")
-    return f"{ran} on {device}: {', '.join(counts)}"
+    sharing = sum(bool(result.shares_with) for result in report.results)
+    shared = f" ({plural(sharing, 'test')} shared another's trials)" if sharing else ""
+    return f"{ran} on {device}: {', '.join(counts)}{shared}"
 
 
 def coverage(report: Report) -> str:

@@ -118,7 +118,7 @@ def test_misspelt_faults_fail_at_collection(pytester):
 @pytest.mark.parametrize(
     ("argument", "message"),
     [
-        ("--faultcuda-depth=deep", "--faultcuda-depth='deep': expected sites or full."),
+        ("--faultcuda-depth=deep", "--faultcuda-depth='deep': expected quick, sites or full."),
         ("--faultcuda-inject=malloc", "'malloc' in 'malloc' has no value. A spec looks like *"),
         ("--faultcuda-only=nowhere", "only='nowhere': there is no such file or folder in *"),
         ("--faultcuda-report=nowhere/r.json", "Cannot write the report *: there is no folder *"),

@@ -1,0 +1,38 @@
+"""`depth=quick`: tests that make the same calls from the same project lines share their trials."""
+
+from collections.abc import Callable
+from hashlib import sha256
+from pathlib import Path
+
+from faultcuda._judging import Subject
+from faultcuda._options import Options
+from faultcuda._records import Frame, Reached, user_frames
+
+from .plan import is_wanted, occurrences
+
+Sharing = Callable[[str], str]
+"""Returns the id of the test that has the trials for a digest."""
+
+
+def digest_of(reached: list[Reached], subject: Subject, options: Options, only: list[Path], marks: str = "") -> str:
+    """Return what two tests have in common if their sweeps would fail the same calls and be judged by the same rules.
+
+    The calls must have been through `Judge.mark`.
+    """
+    calls = [repr((*_describe(each, subject), is_wanted(each.call, only))) for each in reached]
+    if len({each.call.thread for each in reached}) > 1:
+        calls.sort()  # Their order depends on timing.
+    rules = sorted(subject.raises), options.max_trials, options.timeout, marks
+    return sha256(repr((calls, rules)).encode()).hexdigest()
+
+
+def _describe(reached: Reached, subject: Subject) -> tuple[object, ...]:
+    call, frames = reached.call, user_frames(reached.call.stack)
+    kept = [*frames[:1], *(frame for frame in frames[1:] if not subject.owns(frame))]
+    # In a stripped binary nothing else tells one place from another.
+    places = list(map(_place, kept)) if kept and (kept[0].line or kept[0].function) else call.stack_id
+    return call.function, call.family, call.kernel, call.error, places, len(occurrences(call, reached.count, "quick"))
+
+
+def _place(frame: Frame) -> tuple[str, int | str]:
+    return frame.path, frame.line or frame.function
