@@ -37,7 +37,7 @@ bench: $(VENV)/installed
 $(VENV)/installed: pyproject.toml setup.py $(wildcard faultcuda/_catalog/libraries/*.py) $(shell find faultcuda -name '*.[ch]' -o -name '*.json')
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
-	$(BIN)/python -m pip install --quiet --editable '.[cuobjdump]' --group dev
+	$(BIN)/python -m pip install --quiet --editable . --group dev
 	$(BIN)/python -m faultcuda._catalog.signatures --fetch-only
 	$(BIN)/python -m compileall -q faultcuda plugins kernels
 	touch $@

@@ -114,7 +114,7 @@ NumPy arrays.
 | PTX | If its target is no newer than the device |
 | A cubin that NVRTC or nvJitLink made in this process | Yes |
 | Any other cubin | If it was built with `-lineinfo` or `-G`, which embed its PTX |
-| A fat binary | If it has PTX for the device. Compressed PTX needs faultcuda's extra `cuobjdump`. |
+| A fat binary | If it has PTX for the device. |
 | Several of these, linked by `cuLink*` | Yes. A static library is refused, except `cudadevrt`. |
 
 As on a GPU, a cubin for another architecture gives `no_kernel_image`, and malformed PTX gives `invalid_ptx` or

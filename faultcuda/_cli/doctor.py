@@ -27,7 +27,7 @@ with Module(source) as module, DeviceBuffer(squares.nbytes) as out:
     check(runtime.cudaMemcpy(squares, out.handle, squares.nbytes, to_host), "copy the result")
 assert list(squares) == [i * i for i in range(8)], "a kernel gave the wrong result"
 """
-_NATIVE_REACH = {"gpu": "C++, PyTorch, CuPy, JAX and cuda.core", "sim": "C++ built with -cudart shared, and cuda.core"}
+_NATIVE_REACH = {"gpu": "C++, PyTorch, CuPy, JAX and cuda.core", "sim": "C++ and cuda.core"}
 
 
 class State(StrEnum):

@@ -27,6 +27,10 @@ _OLDER_FORMS: dict[str, tuple[int, Callable[..., tuple[Any, ...]]]] = {
     "MemPrefetchAsync": (4, lambda start, size, device, stream: (start, size, _location(device), 0, stream)),
 }
 _GAINED_EDGE_DATA = ("GraphGetEdges", "GraphNodeGetDependencies", "GraphNodeGetDependentNodes", "StreamGetCaptureInfo")
+_RENAMED = {"cudaThreadExit": "cudaDeviceReset"} | {
+    f"cudaThread{action}": f"cudaDevice{action}"
+    for action in ("Synchronize", "GetLimit", "SetLimit", "GetCacheConfig", "SetCacheConfig")
+}
 _SUFFIXED = {
     *(f"{name}_v2" for name in (*_OLDER_FORMS.keys() - {"CtxCreate"}, *_GAINED_EDGE_DATA[:3])),
     *("CtxCreate_v4", "DeviceGetUuid_v2", "EventElapsedTime_v2", "StreamGetCaptureInfo_v3"),
@@ -37,7 +41,7 @@ def modelled_function(declared: Prototype) -> ApiFunction | None:
     """Return the implementation, adapted to the form that is declared, or None if there is none."""
     name = declared.name
     stem = name.removeprefix("cuda" if name.startswith("cuda") else "cu")
-    function = MODELLED.get(name[: -len("_v2")] if stem in _SUFFIXED else name)
+    function = MODELLED.get(name[: -len("_v2")] if stem in _SUFFIXED else _RENAMED.get(name, name))
     if function is None:
         return None
     if stem == "MemcpyBatchAsync" and declared.outputs:  # the index of the copy that failed

@@ -14,21 +14,20 @@ from faultcuda._sim.model import cuobjdump
 
 
 @pytest.mark.parametrize("verb", ["run", "sweep"])
-def test_a_static_runtime_is_refused_at_once(verb, toolkit, cli):
-    done = cli(verb, toolkit.build("static", "scenarios.cu", runtime="static"), "start_twice", on="sim")
+def test_a_stripped_static_runtime_is_refused_at_once(verb, toolkit, cli):
+    done = cli(verb, toolkit.build("static", "-Xlinker=-s", "scenarios.cu", runtime="static"), "start_twice", on="sim")
     assert (done.status, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
-    assert all(cure in done.stderr for cure in ("/static ", "-cudart shared", "CUDA_RUNTIME_LIBRARY"))
+    assert all(cure in done.stderr for cure in ("/static ", "-cudart shared", "CUDA_RUNTIME_LIBRARY", "not strip"))
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
     [("libcublas.so.13", "does not model libcublas.so.13"), ("libmine.so", "libmine.so has a statically linked")],
 )
-def test_a_library_with_a_runtime_of_its_own_is_named(name, message, toolkit, scenarios, cli, tmp_path):
+def test_a_stripped_library_with_a_runtime_of_its_own_is_named(name, message, toolkit, scenarios, cli, tmp_path):
     """cuBLAS and its kin are built so too."""
-    built = toolkit.build(
-        "static.so", "-shared", "-Xcompiler=-fPIC", "-rdc=true", "library.cu", "library_unit.cu", runtime="static"
-    )
+    flags = "-shared", "-Xcompiler=-fPIC", "-Xlinker=-s", "-rdc=true"
+    built = toolkit.build("stripped.so", *flags, "library.cu", "library_unit.cu", runtime="static")
     (tmp_path / name).symlink_to(built)
     done = cli("sweep", scenarios, "plugin", on="sim", PLUGIN=str(tmp_path / name))
     assert (done.stderr.count(message), done.report["findings"]) == (1, [])

@@ -13,7 +13,7 @@ from faultcuda._errors import Unmodelled
 from faultcuda._sim.c.c_only_api import ONLY_IN_C
 from faultcuda._sim.c.c_types import c_type, is_struct
 from faultcuda._sim.c.functions import c_function
-from faultcuda._sim.c.revisions import declared_name, symbol_for
+from faultcuda._sim.c.revisions import declaration_of, symbol_for
 from faultcuda._sim.table import MODELLED
 
 NEWEST = 99000
@@ -41,7 +41,7 @@ def test_each_function_has_the_inputs_and_outputs_that_its_implementation_expect
 
 def test_every_argument_is_among_the_words_that_the_bridge_sends():
     for function in modelled():
-        by_value = [c_type(each.base) for each in function.parameters if not each.stars]
+        by_value = [c_type(each.base, function.major) for each in function.parameters if not each.stars]
         assert not {ctypes.c_float, ctypes.c_double} & set(by_value), function.name
         pointers = len(function.parameters) - len(by_value)
         assert pointers + sum(-(-ctypes.sizeof(kind) // 8) for kind in by_value) <= 16, function.name
@@ -58,7 +58,7 @@ def crossing_structs():
     found = {}
     pending = [each.base for function in (*modelled(), *map(c_function, ONLY_IN_C)) for each in function.parameters]
     while pending:
-        if (name := pending.pop()) not in found and is_struct(kind := c_type(name)):
+        if (name := pending.pop()) not in found and is_struct(kind := c_type(name, 13)):
             found[name] = kind
             pending += [member.target for _, _, member in members(kind) if hasattr(member, "target")]
     return found
@@ -127,6 +127,6 @@ def test_the_version_that_is_asked_for_selects_the_form(name, version, symbol):
 
 
 def test_a_form_of_cuda_12_is_refused_and_not_misread(toolkit):
-    assert declared_name("cuMemAdvise_v2") == "cuMemAdvise"
+    assert declaration_of("cuMemAdvise_v2") == ("cuMemAdvise", 13)
     with pytest.raises(Unmodelled, match="CUDA 12's form of cuMemAdvise"):
-        declared_name("cuMemAdvise")
+        declaration_of("cuMemAdvise")

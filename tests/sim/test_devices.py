@@ -94,7 +94,7 @@ def test_fat_binaries():
     assert runs(fat_binary(ptx(), 75))
     assert cu.cuModuleLoadFatBinary(fat_binary(ptx(), 100))[0] == 209
     compressed = fat_binary(b"squeezed" * 8, 75, flags=0x8000)
-    with pytest.raises(Unmodelled, match=r"PTX|cuobjdump"):
+    with pytest.raises(Unmodelled, match="PTX"):
         cu.cuModuleLoadFatBinary(compressed)
     _sim.remember(compressed, ptx())
     assert runs(compressed)

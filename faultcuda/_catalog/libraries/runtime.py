@@ -92,6 +92,7 @@ _FUNCTIONS: dict[str | None, list[Row]] = {
     ],
     "sync": [
         ("cudaDeviceSynchronize cudaExecutionCtxSynchronize cudaEventSynchronize", "", "synchronizes"),
+        ("cudaThreadSynchronize", "", "synchronizes"),
         ("cudaStreamSynchronize", "stream", "synchronizes"),
     ],
     "capture": [
@@ -113,7 +114,7 @@ _FUNCTIONS: dict[str | None, list[Row]] = {
         ("cudaCreateChannelDesc", "", "infallible"),
         ("cudaStreamQuery cudaEventQuery", "", "synchronizes"),
         ("cudaMemGetInfo", "out out", "reports_memory"),
-        ("cudaDeviceReset", "", "clears_context"),
+        ("cudaDeviceReset cudaThreadExit", "", "clears_context"),
         ("cudaGraphAddNode cudaGraphAddNode_v2", "out", "adopts_child_graph"),
         ("cudaGraphNodeSetParams", "_", "adopts_child_graph"),
         ("cudaGraphExecUpdate", "_ graph", "sets_executable"),
@@ -178,7 +179,9 @@ _DRIVER_CALLS = {
     "cudaMemset3D": "cuMemsetD8 cuMemsetD2D8",
     "cudaMemset3DAsync": "cuMemsetD8Async cuMemsetD2D8Async",
     "cudaDeviceSynchronize": "cuCtxSynchronize",
+    "cudaThreadSynchronize": "cuCtxSynchronize",
     "cudaDeviceReset": "cuDevicePrimaryCtxReset",
+    "cudaThreadExit": "cuDevicePrimaryCtxReset",
     "cudaInitDevice": "cuCtxPushCurrent",
     "cudaSetDevice": "cuCtxSetCurrent",
     "cudaGetDevice": "cuCtxGetDevice",

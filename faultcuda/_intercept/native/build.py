@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,7 +13,8 @@ from faultcuda._catalog import signatures
 from faultcuda._catalog.functions import FUNCTIONS_BY_LIBRARY
 
 from . import catalog_source
-from .library import DRIVER_LINK, RUNTIME
+from .cuda12_symbols import CUDA_12_MARK, cuda12_symbols
+from .library import DRIVER_LINK, FALLS_BACK_TO_CPU, RUNTIME
 from .library import NAME as DRIVER
 from .stack_words import stack_words_header
 
@@ -30,14 +32,15 @@ def build_driver(target: Path, flags: Sequence[str] = ()) -> None:
 
 def build_runtime(target: Path, flags: Sequence[str] = ()) -> None:
     """Build the stand-in for the runtime, which only the simulator needs. It shares the shim of the driver's."""
-    sources = map(str, [SOURCES / "hooks.c", *(_BRIDGE_SOURCES / name for name in ("runtime.c", "compilers.c"))])
-    _build(target, RUNTIME, _read_symbols(_BRIDGE_SOURCES), [*sources, DRIVER, DRIVER_LINK, _VERSIONED, *flags])
+    own = (_BRIDGE_SOURCES / name for name in ("runtime.c", "compilers.c", "redirect.c", "jumps.c"))
+    sources = map(str, [SOURCES / "hooks.c", *own])
+    _build(target, RUNTIME, _runtime_symbols(), [*sources, DRIVER, DRIVER_LINK, _VERSIONED, *flags])
 
 
 def build_bridge(target: Path, flags: Sequence[str] = ()) -> None:
     """Build the library that takes the real driver's place behind both stand-ins, on the simulator."""
     sources = (str(_BRIDGE_SOURCES / name) for name in ("bridge.c", "embedded.c", "guards.c", "remote.c"))
-    _build(target, DRIVER_LINK, _driver_symbols() | _read_symbols(_BRIDGE_SOURCES), [*sources, *flags])
+    _build(target, DRIVER_LINK, _driver_symbols() | _runtime_symbols(), [*sources, *flags])
 
 
 BUILDERS = {"standin": build_driver, "runtime": build_runtime, "bridge": build_bridge}
@@ -47,6 +50,12 @@ BUILDERS = {"standin": build_driver, "runtime": build_runtime, "bridge": build_b
 def _read_symbols(folder: Path) -> set[str]:
     lines = (folder / "exports.txt").read_text().splitlines()
     return {name for line in lines if not line.startswith("#") for name in line.split()}
+
+
+@cache
+def _runtime_symbols() -> set[str]:
+    exports = _read_symbols(_BRIDGE_SOURCES)
+    return exports | cuda12_symbols(exports)
 
 
 def _driver_symbols() -> set[str]:
@@ -60,7 +69,7 @@ def _driver_symbols() -> set[str]:
 def _build(target: Path, name: str, symbols: Iterable[str], inputs: Sequence[str]) -> None:
     """Build a library called `name`. DRIVER and DRIVER_LINK among the inputs are looked for only when it is loaded."""
     compiler = shlex.split(os.environ.get("CC", "cc"))
-    exports = {_catalog.DRIVER: _driver_symbols(), _catalog.RUNTIME: _read_symbols(_BRIDGE_SOURCES)}
+    exports = {_catalog.DRIVER: _driver_symbols(), _catalog.RUNTIME: _runtime_symbols()}
     with TemporaryDirectory() as folder:
         generated = {
             "catalog.h": f'#define DRIVER_LINK "{DRIVER_LINK}"\n{catalog_source.header(exports)}',
@@ -82,10 +91,12 @@ def _build(target: Path, name: str, symbols: Iterable[str], inputs: Sequence[str
 
 
 def _symbols_header(name: str, symbols: Iterable[str]) -> str:
-    runtime = _read_symbols(_BRIDGE_SOURCES)
+    runtime = _runtime_symbols()
     return (
         f"#define IS_RUNTIME {', '.join(f'{symbol in runtime:d}' for symbol in sorted(symbols))}\n"
         f"#define SYMBOLS(X) {' '.join(f'X({symbol})' for symbol in sorted(symbols))}\n"
+        f'#define CUDA_12_MARK "{CUDA_12_MARK}"\n'
+        f'#define FALLS_BACK_TO_CPU "{FALLS_BACK_TO_CPU}"\n'
         f'#define BEHIND "{DRIVER_LINK}"\n'
         f'#define UNVERSIONED_NAME "{name.rpartition(".")[0]}"\n'
     )

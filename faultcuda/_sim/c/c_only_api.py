@@ -6,6 +6,7 @@ from typing import Any
 
 from cuda.bindings.runtime import cudaError_t, cudaGetErrorString
 
+from faultcuda._intercept.native.cuda12_symbols import CUDA_12_MARK
 from faultcuda._sim.api import contexts, kernels
 from faultcuda._sim.api.modules import function_in
 from faultcuda._sim.c.registrations import FatBinary, HostVariable
@@ -143,6 +144,11 @@ def _error_string(call: ApiCall, error: int) -> int:
 @_c_api("cudaRuntimeGetVersion", "out int* version", Needs.NOTHING)
 def _runtime_version(call: ApiCall) -> int:
     return int(MODELLED["cudaDriverGetVersion"].implementation(call))
+
+
+@_c_api(f"cudaRuntimeGetVersion{CUDA_12_MARK}", "out int* version", Needs.NOTHING)
+def _runtime_version_of_cuda_12(call: ApiCall) -> int:
+    return 12090
 
 
 @_c_api("cuCtxCreate_v2", "out CUcontext* context, unsigned flags, int device", Needs.DRIVER)

@@ -4,7 +4,6 @@ import ctypes
 from functools import cache
 from typing import Any
 
-from faultcuda._catalog import bindings
 from faultcuda._catalog.signatures import Aggregate, Declarator, definition
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.model.machine import Machine
@@ -27,14 +26,14 @@ _SCALARS: dict[str, Any] = {
 
 
 @cache
-def c_type(name: str) -> Any:
-    """Return the ctypes type, with plain integers for pointers."""
+def c_type(name: str, major: int) -> Any:
+    """Return the ctypes type under that major version of CUDA, with plain integers for pointers."""
     if name in _SCALARS:
         return _SCALARS[name]
-    meaning = definition(name, bindings.major_version())
+    meaning = definition(name, major)
     if meaning is None:
         raise Unmodelled(f"The simulator does not know the type {name}. Run this on a GPU.")
-    return c_type(meaning) if isinstance(meaning, str) else _struct(name, meaning)
+    return c_type(meaning, major) if isinstance(meaning, str) else _struct(name, meaning, major)
 
 
 def is_struct(c_class: Any) -> bool:
@@ -50,22 +49,23 @@ class _ArrayPointer(WORD):
     """A field that points to an array, whose length is in another field."""
 
     target: str
+    major: int
 
     def __getitem__(self, items: slice) -> list[Any]:
-        return read_array(c_type(self.target), self.value, items.stop)[items]
+        return read_array(c_type(self.target, self.major), self.value, items.stop)[items]
 
     def __int__(self) -> int:
         return self.value
 
 
-def _field(field: Declarator) -> tuple[str, Any]:
-    c_class = WORD if field.stars else c_type(field.base)
+def _field(field: Declarator, major: int) -> tuple[str, Any]:
+    c_class = WORD if field.stars else c_type(field.base, major)
     if field.stars == 1 and field.base != "void":
-        c_class = type("Pointer", (_ArrayPointer,), {"target": field.base})
+        c_class = type("Pointer", (_ArrayPointer,), {"target": field.base, "major": major})
     return field.name, c_class * field.length if field.length else c_class
 
 
-def _struct(name: str, aggregate: Aggregate) -> Any:
-    fields = [_field(each) for each in aggregate.fields]
+def _struct(name: str, aggregate: Aggregate, major: int) -> Any:
+    fields = [_field(each, major) for each in aggregate.fields]
     namespace = {"_anonymous_": [each.name for each in aggregate.fields if each.is_unnamed], "_fields_": fields}
     return type(name, (ctypes.Union if aggregate.is_union else ctypes.Structure,), namespace)

@@ -4,9 +4,8 @@ import re
 from os import fsdecode
 from typing import Any, NamedTuple
 
-from cuda.bindings.driver import CUDA_VERSION
-
 from faultcuda._errors import Unmodelled
+from faultcuda._intercept.native.library import FALLS_BACK_TO_CPU
 from faultcuda._sim.c.functions import CFunction, c_function
 from faultcuda._sim.c.registrations import FatBinary, add_registration
 from faultcuda._sim.c.wire import NOT_STARTED, REGISTRATION, BridgeRequest
@@ -15,15 +14,11 @@ from faultcuda._sim.model.machine import Machine
 from faultcuda._sim.status import NO_DEVICE, NOT_SUPPORTED
 from faultcuda._sim.table import PER_THREAD_STREAM, ApiCall, is_in_runtime, perform
 
-# These binaries cannot use the simulator, and work without a GPU. They are told that there is none.
-_FALLS_BACK_TO_CPU = re.compile(
-    r"/(cupy|cupy_backends|jaxlib|jax_plugins|tensorflow)/|/cuda/bindings/.*runtime"
-    r"|/lib(torch|c10|caffe2|nvrtc|nvJitLink|nvvm)[^/]*$"
-)
 _NVIDIA_LIBRARY = re.compile(r"lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nccl|npp|nvjpeg|nvshmem)")
 _STATIC_RUNTIME_NOTE = (
     "has a statically linked CUDA runtime, which cannot run on the simulator. "
-    "Link it with `nvcc -cudart shared`, or in CMake set the property CUDA_RUNTIME_LIBRARY to Shared."
+    "Link it with `nvcc -cudart shared`, or in CMake set the property CUDA_RUNTIME_LIBRARY to Shared. "
+    "Or do not strip it: the static runtime of CUDA 12 or 13 runs if the binary has its symbols."
 )
 
 
@@ -76,8 +71,6 @@ class Client:
                 thread.null_stream, thread.return_addresses, thread.holds_gil = 0, (), False
 
         function = adapter.function
-        if function.runtime and function.needs and CUDA_VERSION < 13000:
-            raise Unmodelled("The simulator knows CUDA 13's runtime from cuda-bindings 13. Upgrade cuda-bindings.")
         if request.refusal and (function.needs or adapter.name == "cuInit"):
             status, result = self._set_last_error(function.runtime, request.refusal), 0
         else:
@@ -117,14 +110,14 @@ class Client:
         NVIDIA's own runtime, wherever it is linked, gives itself away by asking for the driver's private tables.
         """
         name = caller.rpartition("/")[2]
-        if _FALLS_BACK_TO_CPU.search(caller.rpartition("-packages")[2]):
+        if re.search(FALLS_BACK_TO_CPU, caller.rpartition("-packages")[2]):
             return Answer(self._set_last_error(is_in_runtime(symbol), NO_DEVICE))
         if symbol != "cuGetExportTable":
             return None
         if _NVIDIA_LIBRARY.match(name):
             return Answer(NOT_SUPPORTED, f"The simulator does not model {name}. Run this on a GPU.")
-        if name.startswith("libcudart.so.13"):
+        if name.startswith(("libcudart.so.12", "libcudart.so.13")):
             return Answer(NOT_SUPPORTED, f"{name} was loaded before faultcuda. Give pytest `-p faultcuda`.")
         if name.startswith("libcudart"):
-            return Answer(NOT_SUPPORTED, f"The simulator stands in for libcudart.so.13 only, and {caller} is in use.")
+            return Answer(NOT_SUPPORTED, f"The simulator stands in for libcudart.so.12 and 13, not for {caller}.")
         return Answer(NOT_SUPPORTED, f"{name or self.program} {_STATIC_RUNTIME_NOTE}", is_fatal=not name)

@@ -8,12 +8,12 @@ from platform import machine
 from struct import pack
 from typing import Any, NamedTuple
 
-from faultcuda._catalog import Effect, bindings, describe
-from faultcuda._catalog.signatures import Declarator
+from faultcuda._catalog import Effect, describe
+from faultcuda._catalog.signatures import Declarator, prototype
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.c.c_only_api import ONLY_IN_C
 from faultcuda._sim.c.c_types import WORD, c_type, is_struct, read_array
-from faultcuda._sim.c.revisions import declared_name
+from faultcuda._sim.c.revisions import declaration_of
 from faultcuda._sim.cuda12_forms import modelled_function
 from faultcuda._sim.host import Host
 from faultcuda._sim.model.enums import PointerAttribute, PoolAttribute
@@ -83,9 +83,9 @@ class _ArgumentPlace(NamedTuple):
 class CFunction:
     """One of the simulator's functions, with C's prototype for it."""
 
-    def __init__(self, name: str, function: ApiFunction, parameters: Sequence[Declarator]) -> None:
-        self.name, self.function, self.parameters = name, function, parameters
-        self._places = list(_places(parameters))
+    def __init__(self, name: str, function: ApiFunction, parameters: Sequence[Declarator], major: int) -> None:
+        self.name, self.function, self.parameters, self.major = name, function, parameters, major
+        self._places = list(_places(parameters, major))
         self._attribute_parameter, self._attribute_size = _ATTRIBUTE_VALUES.get(
             name.removeprefix("cuda").removeprefix("cu"), ("", len)
         )
@@ -143,17 +143,17 @@ class CFunction:
         if parameter.is_list:
             count = self._count(parameter, raw)
             is_absent = not count or (not word and "EdgeData" in base)
-            return [] if is_absent else read_array(WORD if stars > 1 else c_type(base), word, count)
+            return [] if is_absent else read_array(WORD if stars > 1 else c_type(base, self.major), word, count)
         if name == self._attribute_parameter:
             return int.from_bytes(host.read(word, self._attribute_size(raw)), "little")
         if base == "char":
             return host.read_text(word) if word else b""
         if base == "void":
             return word
-        if is_struct(c_type(base)):
-            return read_array(c_type(base), word, 1)[0] if word else None
+        if is_struct(c_type(base, self.major)):
+            return read_array(c_type(base, self.major), word, 1)[0] if word else None
         # With no array to fill, the caller is asking how long one should be.
-        return read_array(c_type(base), word, 1)[0] if raw[self.outputs[0].name] else 0
+        return read_array(c_type(base, self.major), word, 1)[0] if raw[self.outputs[0].name] else 0
 
     def _count(self, array: Declarator, raw: RawArguments) -> int:
         """Return an array's length: the next count among the parameters, or else the last one before it."""
@@ -175,14 +175,14 @@ class CFunction:
             text = value.partition(b"\0")[0] + b"\0"
             _write(host, address, pack("Q", host.keep(text)) if stars > 1 else text)
         elif stars > 1 and parameter.const and isinstance(value, list):
-            _write(host, address, pack("Q", host.keep(_packed(c_type(base), items))))
+            _write(host, address, pack("Q", host.keep(_packed(c_type(base, self.major), items))))
         elif isinstance(value, dict):
             # The reserved bytes at the end are not written, in case the caller's version of the struct has fewer.
-            struct = _filled(c_type(base)(), value)
+            struct = _filled(c_type(base, self.major)(), value)
             end = type(struct).reserved.offset if struct._fields_[-1][0] == "reserved" else None
             _write(host, address, bytes(struct)[:end])
         else:
-            _write(host, address, _packed(WORD if stars > 1 else c_type(base), items))
+            _write(host, address, _packed(WORD if stars > 1 else c_type(base, self.major), items))
 
     def _store_attribute(self, host: Host, parameter: Declarator, raw: RawArguments, items: list[Any]) -> None:
         if parameter.stars == 1:
@@ -198,22 +198,22 @@ class CFunction:
 @cache
 def c_function(symbol: str) -> CFunction:
     """Return the function that a symbol stands for. Raises Unmodelled."""
-    if symbol in ONLY_IN_C:
-        return CFunction(symbol, MODELLED[symbol], [*map(Declarator.parse, ONLY_IN_C[symbol].split(", "))])
-    name = declared_name(symbol)
-    declared = bindings.prototype(name)
+    name, major = (symbol, 13) if symbol in ONLY_IN_C else declaration_of(symbol)
+    if name in ONLY_IN_C:
+        return CFunction(name, MODELLED[name], [*map(Declarator.parse, ONLY_IN_C[name].split(", "))], major)
+    declared = prototype(name, major)
     function = declared and modelled_function(declared)
     if not declared or not function:
         raise Unmodelled(f"The simulator does not model {name}. Run this on a GPU.")
-    return CFunction(name, function, declared.parameters)
+    return CFunction(name, function, declared.parameters, major)
 
 
-def _places(parameters: Sequence[Declarator]) -> Iterator[_ArgumentPlace]:
+def _places(parameters: Sequence[Declarator], major: int) -> Iterator[_ArgumentPlace]:
     """Yield each parameter's place. The words of the integer registers come first, and then those of the stack."""
     registers = 6 if _IS_X86 else 8
     register, stack = 0, registers
     for parameter in parameters:
-        c_class = WORD if parameter.stars else c_type(parameter.base)
+        c_class = WORD if parameter.stars else c_type(parameter.base, major)
         by_address = sizeof(c_class) > 16 and not _IS_X86
         size = 1 if by_address else -(-sizeof(c_class) // 8)
         if size <= 2 and register + size <= registers:

@@ -2,8 +2,11 @@
 
 from cuda.bindings.driver import CUDA_VERSION
 
-from faultcuda._catalog.bindings import prototype
+from faultcuda._catalog import signatures
+from faultcuda._catalog.bindings import major_version, prototype
 from faultcuda._errors import Unmodelled
+from faultcuda._intercept.native.cuda12_symbols import CUDA_12_MARK
+from faultcuda._sim.table import is_in_runtime
 
 # The functions whose parameters have changed since CUDA 12.0: when, and the suffix that the new form has.
 _REVISED = {
@@ -29,11 +32,25 @@ def symbol_for(name: str, version: int) -> str | None:
     return name + (suffix if version >= since else "") if prototype(_RENAMED.get(name, name)) is not None else None
 
 
-def declared_name(symbol: str) -> str:
-    """Return a symbol's name in the table of signatures. Raises Unmodelled for a form that the table lacks.
+def declaration_of(symbol: str) -> tuple[str, int]:
+    """Return a symbol's name in the table of signatures, and the major version of CUDA whose table that is.
 
-    The symbol must come without the _ptsz or _ptds of a per-thread default stream.
+    The symbol must come without the _ptsz or _ptds of a per-thread default stream. Raises Unmodelled for a form that
+    the table lacks.
     """
+    if CUDA_12_MARK in symbol:
+        return _name_in_runtime_12(symbol.replace(CUDA_12_MARK, "")), 12
+    return (symbol, 13) if is_in_runtime(symbol) else (_name_in_driver(symbol), major_version())
+
+
+def _name_in_runtime_12(symbol: str) -> str:
+    for name in symbol, symbol.partition("_")[0]:
+        if (declared := signatures.prototype(name, 12)) and declared.symbol == symbol:
+            return name
+    raise Unmodelled(f"The simulator does not model CUDA 11's form of {symbol}. Build the program with CUDA 12 or 13.")
+
+
+def _name_in_driver(symbol: str) -> str:
     name = _RENAMED.get(symbol) or symbol.partition("_")[0]
     since, suffix = _REVISED.get(name, (0, ""))
     only_the_new_form_is_declared = 0 < since <= CUDA_VERSION and prototype(name + suffix) is None

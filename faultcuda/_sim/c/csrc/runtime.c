@@ -1,7 +1,7 @@
 /* The part of the stand-in for libcudart.so.13 that is no CUDA call to fail: above all, what nvcc's own code calls. */
 #include "bridge.h"
 
-enum { MISSING_CONFIGURATION = 52, CUDA_13 = 13000, PER_THREAD_DEFAULT_STREAM = 2 };
+enum { MISSING_CONFIGURATION = 52, CUDA_12 = 12090, CUDA_13 = 13000, PER_THREAD_DEFAULT_STREAM = 2 };
 
 typedef struct {
     unsigned x, y, z;
@@ -68,6 +68,9 @@ PUBLIC int cuGetProcAddress_v2(const char *, void **, int, uint64_t, int *);
     }                                                                                                                  \
     PUBLIC int cudaGetDriverEntryPoint##suffix(const char *name, void **to, uint64_t flags, int *how) {                \
         return cudaGetDriverEntryPointByVersion##suffix(name, to, CUDA_13, flags, how);                                \
+    }                                                                                                                  \
+    PUBLIC int cudaGetDriverEntryPoint_cu12##suffix(const char *name, void **to, uint64_t flags, int *how) {           \
+        return cudaGetDriverEntryPointByVersion##suffix(name, to, CUDA_12, flags, how);                                \
     }
 FINDS(, 0)
 FINDS(_ptsz, PER_THREAD_DEFAULT_STREAM)

@@ -1,0 +1,61 @@
+/* Writing over the code of a loaded binary. */
+#include "jumps.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Both kinds of jump leave the stack as it is, and touch only a register that no call passes anything in. */
+#if defined(__x86_64__)
+enum { FAR_JUMP = 13, NEAR_JUMP = 5 };
+
+static void write_far_jump(char *at, const void *target) { /* movabs $target, %r11; jmp *%r11 */
+    memcpy(at, "\x49\xbb", 2), memcpy(at + 2, &target, 8), memcpy(at + 10, "\x41\xff\xe3", 3);
+}
+
+static void write_near_jump(char *at, const char *target) { *at = '\xe9', memcpy(at + 1, &(int32_t){target - at - NEAR_JUMP}, 4); }
+#else
+enum { FAR_JUMP = 16, NEAR_JUMP = 4 };
+
+static void write_far_jump(char *at, const void *target) { /* ldr x16, . + 8; br x16; .quad target */
+    memcpy(at, (uint32_t[]){0x58000050, 0xd61f0200}, 8), memcpy(at + 8, &target, 8);
+}
+
+static void write_near_jump(char *at, const char *target) { memcpy(at, &(uint32_t){0x14000000 | ((target - at) / 4 & 0x3ffffff)}, 4); }
+#endif
+
+const ElfW(Phdr) *segment_at(const struct dl_phdr_info *binary, const void *address) {
+    for (const ElfW(Phdr) *each = binary->dlpi_phdr; each < binary->dlpi_phdr + binary->dlpi_phnum; each++)
+        if (each->p_type == PT_LOAD && (uintptr_t)address - binary->dlpi_addr - each->p_vaddr < each->p_memsz) return each;
+    return NULL;
+}
+
+bool set_writable(const struct dl_phdr_info *binary, const char *start, const char *end, bool writable) {
+    const ElfW(Phdr) *segment = segment_at(binary, start);
+    if (!segment || segment != segment_at(binary, end - 1)) return false;
+    int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) | (writable || segment->p_flags & PF_W ? PROT_WRITE : 0);
+    char *page = (char *)((uintptr_t)start & -(uintptr_t)getpagesize());
+    return !mprotect(page, end - page, protection);
+}
+
+void write_jumps(const struct dl_phdr_info *binary, const struct jump *jumps, size_t count) {
+    const struct jump *longest = jumps;
+    char *start = jumps->function, *end = start;
+    size_t short_ones = 0;
+    for (const struct jump *each = jumps; each < jumps + count; each++) {
+        if (each->size < NEAR_JUMP) return;
+        if (each->size > longest->size) longest = each;
+        if (each->function < start) start = each->function;
+        if (each->function + each->size > end) end = each->function + each->size;
+        short_ones += each->size < FAR_JUMP;
+    }
+    if (longest->size < (1 + short_ones) * FAR_JUMP || !set_writable(binary, start, end, true)) return;
+
+    /* A function that is too short for a far jump goes by way of the longest one, whose body is now unused. */
+    char *spare = longest->function + FAR_JUMP;
+    for (const struct jump *each = jumps; each < jumps + count; each++) {
+        if (each->size >= FAR_JUMP) write_far_jump(each->function, each->target);
+        else write_near_jump(each->function, spare), write_far_jump(spare, each->target), spare += FAR_JUMP;
+    }
+    __builtin___clear_cache(start, end);
+    set_writable(binary, start, end, false);
+}

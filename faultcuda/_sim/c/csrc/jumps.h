@@ -1,0 +1,18 @@
+#pragma once
+#include "shim.h"
+
+#include <link.h>
+
+struct jump {
+    char *function;
+    size_t size;
+    const void *target;
+};
+
+const ElfW(Phdr) *segment_at(const struct dl_phdr_info *, const void *address);
+
+/* Open the pages of a range to writes, or give them their segment's protection again. */
+bool set_writable(const struct dl_phdr_info *, const char *start, const char *end, bool writable);
+
+/* Make each function jump to its target: all of them, or else none. No thread may be running them. */
+void write_jumps(const struct dl_phdr_info *, const struct jump *, size_t count);

@@ -1,0 +1,206 @@
+/* Sends the entry points of NVIDIA's own runtime, if it is linked statically or is CUDA 12's, to the stand-in.
+ *
+ * That must happen before the binary's constructors register its kernels. Just then its _init calls __gmon_start__, the
+ * profiler's hook, if any library defines it. A runtime that is not redirected gives itself away later: see client.py.
+ */
+#include "jumps.h"
+#include "symbols.h"
+
+#include <ctype.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <regex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MAX_ENTRY_POINTS = 2048 };
+
+struct file {
+    const char *data;
+    size_t size;
+};
+
+struct symbols {
+    const ElfW(Sym) *first, *end;
+    const char *names;
+    size_t names_size;
+};
+
+static bool starts_with(const char *text, const char *prefix) { return !strncmp(text, prefix, strlen(prefix)); }
+
+/* Reading the binary. */
+
+static uintptr_t dynamic_entry(const struct dl_phdr_info *binary, ElfW(Sxword) tag) {
+    for (const ElfW(Phdr) *each = binary->dlpi_phdr; each < binary->dlpi_phdr + binary->dlpi_phnum; each++)
+        for (const ElfW(Dyn) *entry = (void *)(binary->dlpi_addr + each->p_vaddr); each->p_type == PT_DYNAMIC && entry->d_tag; entry++)
+            if (entry->d_tag == tag) return entry->d_un.d_val;
+    return 0;
+}
+
+/* A runtime needs that to load the driver. It is in memory, so most binaries are passed over with no system call. */
+static bool imports_dlopen(const struct dl_phdr_info *binary) {
+    const char *names = (char *)dynamic_entry(binary, DT_STRTAB);
+    if (!segment_at(binary, names)) names += binary->dlpi_addr; /* The loader leaves a read-only table as it is. */
+    return segment_at(binary, names) && memmem(names, dynamic_entry(binary, DT_STRSZ), "dlopen", sizeof "dlopen");
+}
+
+static const void *part_of(struct file file, size_t offset, size_t size) {
+    return offset <= file.size && size <= file.size - offset ? file.data + offset : NULL;
+}
+
+/* Finds none if the file is damaged, or is not the one that was loaded. */
+static struct symbols find_symbols(const struct dl_phdr_info *binary, struct file file, ElfW(Word) type) {
+    const ElfW(Ehdr) *head = part_of(file, 0, sizeof *head);
+    size_t size = binary->dlpi_phnum * sizeof *binary->dlpi_phdr;
+    const void *segments = head ? part_of(file, head->e_phoff, size) : NULL;
+    if (!segments || memcmp(segments, binary->dlpi_phdr, size)) return (struct symbols){0};
+    const ElfW(Shdr) *sections = part_of(file, head->e_shoff, head->e_shnum * sizeof *sections);
+    for (const ElfW(Shdr) *each = sections; sections && each < sections + head->e_shnum; each++) {
+        if (each->sh_type != type || each->sh_link >= head->e_shnum) continue;
+        const ElfW(Shdr) *text = &sections[each->sh_link];
+        const ElfW(Sym) *first = part_of(file, each->sh_offset, each->sh_size);
+        const char *names = part_of(file, text->sh_offset, text->sh_size);
+        if (first && names && text->sh_size && !names[text->sh_size - 1])
+            return (struct symbols){first, first + each->sh_size / sizeof *first, names, text->sh_size};
+    }
+    return (struct symbols){0};
+}
+
+static const char *function_name(struct symbols table, const ElfW(Sym) *symbol) {
+    bool is_function = ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx && symbol->st_name < table.names_size;
+    return is_function ? table.names + symbol->st_name : "";
+}
+
+static bool is_entry_point(const char *name) {
+    if (name[0] == '_' && name[1] == '_') name += 2;
+    return name[0] == 'c' && starts_with(name, "cuda") && isupper((unsigned char)name[4]);
+}
+
+/* The runtime's major version, or 0 for one that is older than 12, and for a project's own mock of the API. */
+static int runtime_version(struct symbols table, bool is_nvidias) {
+    bool has_12s_properties = false, has_thread_functions = false;
+    for (const ElfW(Sym) *each = table.first; each < table.end; each++) {
+        const char *name = function_name(table, each);
+        if (is_entry_point(name)) {
+            has_12s_properties |= !strcmp(name, "cudaGetDeviceProperties_v2");
+            has_thread_functions |= !strcmp(name, "cudaThreadExit");
+        } else if (!is_nvidias) {
+            is_nvidias = starts_with(name, "libcudart_static_") || starts_with(name, "__cudart");
+        }
+    }
+    return !is_nvidias ? 0 : has_12s_properties ? 12 : has_thread_functions ? 0 : 13;
+}
+
+/* Redirecting it. */
+
+static const char *own_path(void) {
+    static Dl_info own;
+    if (!own.dli_fname) dladdr(&own, &own);
+    return own.dli_fname;
+}
+
+static void *stand_in_for(void *stand_in, const char *name, int version) {
+    char older[96];
+    int stem = strcspn(name, "_");
+    snprintf(older, sizeof older, "%.*s" CUDA_12_MARK "%s", stem, name, name + stem);
+    return (version == 12 ? dlsym(stand_in, older) : NULL) ?: dlsym(stand_in, name);
+}
+
+static void redirect_entry_points(const struct dl_phdr_info *binary, struct symbols table, int version) {
+    /* This also runs the stand-in's constructors. Those of a preloaded library would come after the binary's. */
+    void *stand_in = dlopen(own_path(), RTLD_LAZY | RTLD_NOLOAD);
+    struct jump *jumps = calloc(MAX_ENTRY_POINTS, sizeof *jumps);
+    size_t count = 0;
+    for (const ElfW(Sym) *each = table.first; stand_in && jumps && each < table.end && count < MAX_ENTRY_POINTS; each++) {
+        const char *name = function_name(table, each);
+        void *target = is_entry_point(name) ? stand_in_for(stand_in, name, version) : NULL;
+        if (target) jumps[count++] = (struct jump){(char *)binary->dlpi_addr + each->st_value, each->st_size, target};
+    }
+    if (count) write_jumps(binary, jumps, count);
+    free(jumps);
+    dlerror();
+}
+
+static bool falls_back_to_cpu(const char *path) {
+    regex_t pattern;
+    for (const char *later; (later = strstr(path, "-packages"));) path = later + 1;
+    if (regcomp(&pattern, FALLS_BACK_TO_CPU, REG_EXTENDED | REG_NOSUB)) return false;
+    bool matches = !regexec(&pattern, path, 0, NULL, 0);
+    regfree(&pattern);
+    return matches;
+}
+
+static void redirect(const struct dl_phdr_info *binary) {
+    const char *path = *binary->dlpi_name ? binary->dlpi_name : "/proc/self/exe";
+    if (!imports_dlopen(binary)) return;
+    if (!strncmp(path, own_path(), basename(own_path()) - own_path())) return; /* The links to ours lie side by side. */
+    int error = errno, descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat about;
+    struct file file = {MAP_FAILED, 0};
+    if (descriptor >= 0 && !fstat(descriptor, &about))
+        file = (struct file){mmap(NULL, about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0), about.st_size};
+    if (descriptor >= 0) close(descriptor);
+    if (file.data != MAP_FAILED) {
+        bool is_shared = starts_with(basename(path), "libcudart.so.12");
+        struct symbols table = find_symbols(binary, file, is_shared ? SHT_DYNSYM : SHT_SYMTAB);
+        int version = runtime_version(table, is_shared);
+        if (version && !falls_back_to_cpu(path)) redirect_entry_points(binary, table, version);
+        munmap((void *)file.data, file.size);
+    }
+    errno = error;
+}
+
+/* When. */
+
+struct search {
+    const void *address; /* Or null, to count binaries instead. The program is the first. */
+    size_t skipped;
+    struct dl_phdr_info found;
+};
+
+static int is_sought(struct dl_phdr_info *binary, size_t size, void *state) {
+    (void)size;
+    struct search *search = state;
+    if (search->address ? !segment_at(binary, search->address) : search->skipped--) return 0;
+    return search->found = *binary, 1;
+}
+
+static bool find_binary(const void *address, size_t index, struct dl_phdr_info *found) {
+    struct search search = {address, index, {0}};
+    return dl_iterate_phdr(is_sought, &search) && (*found = search.found, true);
+}
+
+/* RTLD_DEFAULT would look in this library first. */
+static void *seen_by_program(const char *symbol) { return dlsym(dlopen(NULL, RTLD_LAZY), symbol); }
+
+PUBLIC void __gmon_start__(void) {
+    struct dl_phdr_info caller;
+    /* Until the C library has started, the caller is one that does not need it, and so holds no runtime. */
+    if (environ && find_binary(__builtin_return_address(0), 0, &caller) && *caller.dlpi_name) redirect(&caller);
+}
+
+/* A program that was built with -pg has a __gmon_start__ of its own, which hides ours from its libraries. The first of
+ * them to start gets here through it. So redirect them all now, and withdraw that symbol from any that are opened later. */
+PUBLIC void __monstartup(unsigned long low, unsigned long high) {
+    struct dl_phdr_info binary;
+    for (size_t index = 1; environ && find_binary(NULL, index, &binary); index++) redirect(&binary);
+    void *hook = seen_by_program("__gmon_start__");
+    Dl_info unused;
+    ElfW(Sym) *symbol = NULL;
+    if (hook != __gmon_start__ && find_binary(hook, 0, &binary) && dladdr1(hook, &unused, (void **)&symbol, RTLD_DL_SYMENT) &&
+        symbol && set_writable(&binary, (char *)symbol, (char *)(symbol + 1), true)) {
+        symbol->st_value = 0;
+        set_writable(&binary, (char *)symbol, (char *)(symbol + 1), false);
+    }
+    ((__typeof__(__monstartup) *)dlsym(RTLD_NEXT, "__monstartup"))(low, high);
+}
+
+/* Some linkers drop a program's own call of the hook. It has yet to start only if this library was preloaded. */
+__attribute__((constructor)) static void redirect_program(void) {
+    struct dl_phdr_info program;
+    if (seen_by_program("__monstartup") == __monstartup && find_binary(NULL, 0, &program)) redirect(&program);
+}

@@ -1,0 +1,111 @@
+"""NVIDIA's own runtime, linked statically or CUDA 12's, is redirected to the simulator."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from shutil import which
+
+import pytest
+
+from faultcuda._catalog.signatures.__main__ import fetch
+from faultcuda._catalog.signatures.sources import SOURCES
+
+PROGRAMS = Path(__file__).with_name("programs")
+EXAMPLES = Path(__file__).parents[2] / "examples"
+LINKS = {
+    "plain": [],
+    "no-pie": ["-no-pie"],
+    "profiled": ["-pg"],
+    "profiled-no-pie": ["-pg", "-no-pie", "-Wl,-z,noseparate-code"],
+    "collected": ["-Wl,--gc-sections,-z,now"],
+    "sanitized": ["-fsanitize=address"],
+    **{
+        f"{linker}{pie}": [f"-fuse-ld={linker}", pie]
+        for linker in ("gold", "lld", "mold")
+        if which(f"ld.{linker}")
+        for pie in ("-pie", "-no-pie")
+    },
+}
+
+
+def link(toolkit, target, *arguments):
+    command = ["c++", *arguments, "-lcudart_static", "-o", target]
+    subprocess.run(command, env=os.environ | toolkit.variables, check=True)
+    return target
+
+
+@pytest.fixture(scope="module")
+def parts(toolkit, tmp_path_factory):
+    """The arguments that link parts.c, and the library that it is to open."""
+    folder = tmp_path_factory.mktemp("parts")
+    part = toolkit.build("part.o", "-c", "-Xcompiler=-fPIC", "-DPART=part", "part.cu")
+    for name in "own", "linked", "opened":
+        subprocess.run(["objcopy", f"--redefine-sym=part={name}", part, folder / f"{name}.o"], check=True)
+    linked, opened = (
+        link(toolkit, folder / f"{name}.so", "-shared", folder / f"{name}.o") for name in ("linked", "opened")
+    )
+    return [toolkit.build("parts.o", "-c", "parts.c"), folder / "own.o", linked], opened
+
+
+def test_a_program_and_its_libraries_each_have_a_copy(toolkit, parts, cli, tmp_path):
+    inputs, opened = parts
+    done = cli("run", link(toolkit, tmp_path / "parts", *inputs), opened)
+    assert (done.status, done.stdout, done.report["tests"][0]["notes"]) == (0, "41 42 43 44\n", []), done.stderr
+
+
+@pytest.mark.slow
+def test_however_the_program_is_linked(toolkit, parts, cli, tmp_path):
+    inputs, opened = parts
+    for name, flags in LINKS.items():
+        link(toolkit, tmp_path / name, *flags, *inputs)
+    script = f"for name; do echo $name $(./$name {opened}); done"
+    done = cli("run", "sh", "-c", script, "sh", *LINKS, on="sim")
+    assert done.stdout.splitlines() == [f"{name} 41 42 43 44" for name in LINKS], done.stderr
+    assert (tmp_path / "gmon.out").exists()
+
+
+def test_an_extension_that_python_opens(parts, tmp_path):
+    script = "import ctypes, faultcuda\nwith faultcuda.inject(copy='invalid_value', nth=2):\n"
+    script += f"    print(*map(ctypes.CDLL({str(parts[1])!r}).opened, [1, 2, 3]))"
+    variables = os.environ | {"FAULTCUDA_DEVICE": "sim"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=variables, text=True, timeout=60) == "41 -1 -1\n"
+
+
+def test_a_projects_own_mock_of_the_runtime_is_left_alone(cli, tmp_path):
+    (tmp_path / "mock.c").write_text(
+        "#include <dlfcn.h>\nint cudaMalloc(void) { return dlopen(0, RTLD_NOW) ? 77 : 1; }\n"
+        "int main(void) { return cudaMalloc(); }"
+    )
+    subprocess.run(["cc", "mock.c", "-ldl"], cwd=tmp_path, check=True)
+    assert cli("run", "./a.out", on="sim").status == 77
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [("leaky_gather", ["--default-stream=per-thread"]), ("late_destructor", []), ("unchecked_launch", [])],
+)
+def test_a_sweep_gives_the_same_as_with_the_shared_runtime(name, flags, toolkit, cli):
+    unit = toolkit.build(f"{name}.o", "-c", "-g", *flags, EXAMPLES / "cpp" / f"{name}.cu")
+
+    def sweep(runtime):
+        report = cli("sweep", toolkit.build(f"{name}-{runtime}", unit, runtime=runtime), on="sim").report
+        findings = [(each["kind"], each["severity"], each["site"], each["message"]) for each in report["findings"]]
+        return findings, report["tests"][0]["trials"], report["tests"][0]["calls"]
+
+    static = sweep("static")
+    assert static[0]
+    assert static == sweep("shared")
+
+
+@pytest.mark.parametrize("runtime", ["libcudart_static.a", pytest.param("libcudart.so.12", marks=pytest.mark.slow)])
+def test_cuda_12_has_its_own_forms_and_structs(runtime, toolkit, cli, tmp_path):
+    headers = fetch(SOURCES[1].wheels[12][0])
+    libraries = headers.with_name("lib")
+    flags = ["-g", "-w", f"-I{headers}", f"-I{toolkit.include}", f"-Wl,-rpath,{libraries}"]
+    subprocess.run(["cc", *flags, PROGRAMS / "cuda12.c", libraries / runtime, "-lstdc++"], cwd=tmp_path, check=True)
+    assert cli("run", "./a.out", on="sim").stdout == "12 9.0 1980000 132 3 7\n"
+    done = cli("run", "./a.out", options=["--inject=cudaMemPrefetchAsync=invalid_value"], on="sim")
+    (leak,) = done.report["findings"]
+    assert (leak["kind"], Path(leak["site"]).name) == ("leak", "cuda12.c:14")
