@@ -36,7 +36,7 @@ def subpackages(folder: str) -> list[str]:
 setup(
     package_dir=FOLDERS,
     packages=[*FOLDERS, *(f"{name}.{each}" for name, folder in FOLDERS.items() for each in subpackages(folder))],
-    package_data={"": ["py.typed", "*.cu", "*.cuh", "*.css", "*.c", "*.h", "*.txt", "*.json"]},
+    package_data={"": ["py.typed", "*.cu", "*.cuh", "*.css", "*.c", "*.h", "*.txt", "*.json", "*.hpp", "*.cmake"]},
     ext_modules=[
         Extension(f"faultcuda._intercept.native.{name}", [], optional=True)
         for name in ("standin", "runtime", "bridge")

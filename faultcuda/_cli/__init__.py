@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from faultcuda._compat.collector import collector_paused
@@ -14,6 +15,13 @@ _COMMANDS = {
     "sweep": "run a command once for each CUDA call that it makes, with that call failing",
     "doctor": "say what works on this machine, and the cure for what does not",
 }
+_FOLDERS = {"include": "faultcuda.hpp", "cmake": "the package for CMake's find_package"}
+
+
+class _PrintFolder(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        print(Path(__file__).parents[1] / self.const)
+        parser.exit()
 
 
 class _Parser(argparse.ArgumentParser):
@@ -58,6 +66,10 @@ def _parser() -> _Parser:
 
     parser = _Parser(prog="faultcuda", description="Fault injection for CUDA code.")
     parser.add_argument("--version", action="version", version=f"faultcuda {version('faultcuda')}")
+    for name, content in _FOLDERS.items():
+        parser.add_argument(
+            f"--{name}-dir", action=_PrintFolder, nargs=0, const=name, help=f"print the folder of {content}"
+        )
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="|".join(_COMMANDS))
     for name, summary in _COMMANDS.items():
         verb = verbs.add_parser(

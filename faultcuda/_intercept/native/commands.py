@@ -14,7 +14,7 @@ from faultcuda._errors import InternalError, UsageError
 from faultcuda._faults import Fault
 from faultcuda._records import ChildProcess, Run, Stack
 
-from . import library, rules
+from . import library, matcher, rules
 from .layout import struct
 from .traces import Trace, merge
 
@@ -42,6 +42,7 @@ def environment(
     return {
         **(library.unpooled() if faults or whole_stacks else {}),
         _TRACES: str(folder),
+        matcher.VARIABLE: matcher.address().decode(),
         "FAULTCUDA_WHOLE_STACKS": "1" if whole_stacks else "",
         "FAULTCUDA_HOLDS_STREAMS": "1" if holds_streams else "",
         "LD_PRELOAD": f"{stand_ins}:{os.environ.get('LD_PRELOAD', '')}".rstrip(":"),

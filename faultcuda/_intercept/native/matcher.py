@@ -1,27 +1,29 @@
-"""A process that tells C whether a fault's `at=`, `kernel=` and `stack=` select a call.
+"""Starting the process that answers C's questions: what a spec means, and whether a fault selects a call.
 
-They then mean the same as in the Python shim, and C needs no reader of debug information. A thread could not do this:
+Both then mean the same as in the Python shim, and C needs no reader of debug information. A thread could not do this:
 the caller may hold the GIL, or a lock that the GIL's holder is waiting for.
 """
 
 import os
-import select
 import socket
-import struct
 import subprocess
 import sys
 import threading
-from contextlib import suppress
 from functools import cache
 
-from faultcuda._faults import Fault, kernel_matches, parse_spec
-
-from .runtime_queries import is_runtime_query
-from .stacks import RawFrame, describe_stack, stack_id
-from .symbols import demangle
+VARIABLE = "FAULTCUDA_MATCHER"
+"""Gives a command the name of the socket, for the faults that it arms itself."""
 
 # The fork makes it no child of the program's, which may wait for all of its children.
-_START = f"import os, sys; os.fork() and os._exit(0); sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve()"
+# Most commands never ask, so nothing is imported until one does.
+_START = f"""
+import os, select, sys
+if os.fork() or sys.stdin in select.select([int(sys.argv[1]), sys.stdin], [], [])[0]:
+    os._exit(0)
+sys.path[:] = sys.argv[2:]
+from {__package__}.matcher_server import serve
+serve()
+"""
 _starting = threading.Lock()
 
 
@@ -49,31 +51,3 @@ def _start() -> bytes:
         )
         os.close(lifeline)
         return bytes(listener.getsockname()[1:])
-
-
-def serve() -> None:
-    listener = socket.socket(fileno=int(sys.argv[1]))
-    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
-        with suppress(OSError), listener.accept()[0] as line, line.makefile("rb") as question:
-            _, user, _ = struct.unpack("iII", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-            if user == os.geteuid():
-                with suppress(ValueError):  # Its asker was killed part-way.
-                    line.sendall(b"y" if _selects(*question.read().split(b"\0")) else b"n")
-
-
-def _selects(spec: bytes = b"", function: bytes = b"", kernel: bytes = b"", *fields: bytes) -> bool:
-    fault = parse_spec(os.fsdecode(spec)).faults[0]
-    frames = [RawFrame.decode(fields[i], int(fields[i + 1]), fields[i + 2]) for i in range(0, len(fields) - 2, 3)]
-    return (
-        fault.stack in (None, stack_id(function.decode(), frames))
-        and (fault.kernel is None or kernel_matches(demangle(kernel), fault.kernel))
-        and (fault.at is None or fault.at.matches(describe_stack(frames)))
-        and not _is_behind_another_call(fault, function.decode(), frames)
-    )
-
-
-def _is_behind_another_call(fault: Fault, function: str, frames: list[RawFrame]) -> bool:
-    """Return whether the fault names a function of the runtime, and the runtime made this driver call for itself."""
-    return fault.scope.function not in ("", function) and is_runtime_query(
-        function, describe_stack(frames), if_stripped=False
-    )

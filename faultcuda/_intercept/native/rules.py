@@ -1,6 +1,7 @@
 """A fault in the form in which C reads it."""
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 from faultcuda._catalog import LIBRARIES, Effect, describe, driver_calls
@@ -14,7 +15,7 @@ MAX_RULES = 64
 TOO_MANY = f"at most {MAX_RULES} faults can be armed at once. Merge some, or arm them in turn."
 
 
-def encode(fault: Fault) -> Any:
+def encode(fault: Fault, matcher_address: Callable[[], bytes] = matcher.address) -> Any:
     """Return the fault as a `struct rule`."""
     scope, onward = fault.scope, fault.onward_scope
     # C cannot tell a program's call to the driver from the one that its statically linked runtime makes for it.
@@ -40,7 +41,7 @@ def encode(fault: Fault) -> Any:
         limits_device_memory=fault.limits_device_memory,
         memory_limit=fault.memory_limit or 0,
         thread=thread_name(fault.thread or ""),
-        matcher_socket=matcher.address() if fault.at or fault.kernel or fault.stack or is_ambiguous else b"",
+        matcher_socket=matcher_address() if fault.at or fault.kernel or fault.stack or is_ambiguous else b"",
     )
     spec = os.fsencode(str(fault))
     if len(spec) >= type(rule).spec.size:

@@ -63,6 +63,7 @@ class Trace:
         sites = {p: s for p, s in sites.items() if not (s.may_be_runtime_query and self._is_runtime_query(p))}
         return Run(
             reached=merge(self._reached(p, s) for p, s in reversed(sites.items())),
+            faults=self._scoped_specs(),
             fired=self._fired(),
             timeline=self._timeline(),
             survivors=self.survivors() if with_survivors else [],
@@ -123,6 +124,10 @@ class Trace:
 
     def _is_runtime_query(self, site: int) -> bool:
         return is_runtime_query(self._name(site), self.stack(site), if_stripped=True)
+
+    def _scoped_specs(self) -> list[str]:
+        scoped = [each for _, each in self._chain("scoped_fault", self.head.log.scoped, "older")]
+        return [os.fsdecode(self._text(each.spec)) for each in reversed(scoped)]
 
     def _fired(self) -> list[Firing]:
         """The last one before a crash comes first: it is the fatal call."""

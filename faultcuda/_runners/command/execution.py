@@ -63,7 +63,7 @@ class Execution:
         run.absorb(simulator.read_refusals(folder))
         run.absorb(simulator.read_hazards(folder))
         run.outcome, run.seconds, run.exit_code = Outcome.FAILED if exit_code else Outcome.PASSED, seconds, exit_code
-        run.faults = [str(part) for spec in self.specs for part in parse_spec(spec).parts]
+        run.faults = [str(part) for spec in self.specs for part in parse_spec(spec).parts] + native.faults
         if exit_code is None or exit_code < 0:
             run.ending_stack = native.ending_stack
             describe_ending(run, self.workspace, pid, exit_code, limit)

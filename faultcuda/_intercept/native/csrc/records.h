@@ -74,6 +74,12 @@ struct kept_firing {
     struct firing firing;
 };
 
+/* A fault that the program armed itself, through faultcuda.hpp. */
+struct scoped_fault {
+    struct scoped_fault *older;
+    char *spec;
+};
+
 struct bad_release {
     struct event event;
     struct site *earlier; /* Null if it is only that CUDA refused it. */
@@ -112,6 +118,7 @@ struct log {
     struct firing last_firing;
     struct event timeline[64]; /* A ring, which stops half a turn after the first firing. */
     struct kept_firing *last_kept;
+    struct scoped_fault *scoped;
     struct bad_release bad[100];
     struct thread_stack threads[64];
     uint64_t retired[1024];

@@ -107,6 +107,36 @@ PUBLIC void faultcuda_disarm(uint64_t slot) {
 PUBLIC uint64_t faultcuda_count(uint64_t slot, uint64_t more) { return ADD(slots[slot].rule->matches, more); }
 PUBLIC int64_t faultcuda_charge(uint64_t slot, int64_t size) { return ADD(slots[slot].bytes_used, size); }
 
+/* The faults of one faultcuda::inject. */
+
+int count_free_slots(void) { return __builtin_popcountll(~armed); }
+
+uint64_t arm_scope(struct rule *rules, size_t count) {
+    uint64_t scope = 0;
+    for (size_t i = 0; i < count; i++) scope |= BIT(arm(&rules[i], false));
+    return scope;
+}
+
+/* Its sticky error ends with it, or no later test of the process could use CUDA. */
+void disarm_scope(uint64_t scope) {
+    FOR_EACH(slot, scope) {
+        const struct rule *rule = slots[slot].rule;
+        if (!rule->sticky || !slots[slot].firings) continue;
+        if (LOAD(trace->sticky) == rule->error) STORE(trace->sticky, 0);
+        if (LOAD(trace->pending) == rule->error) STORE(trace->pending, 0);
+    }
+    armed &= ~scope;
+    refresh_hooks();
+}
+
+uint64_t scope_firings(uint64_t scope) {
+    uint64_t firings = 0;
+    FOR_EACH(slot, scope) firings += slots[slot].firings;
+    return firings;
+}
+
+uint64_t rules_armed_before(uint64_t scope) { return slots[__builtin_ctzll(scope)].arming_order; }
+
 bool has_fired(void) {
     FOR_EACH(slot, armed) if (LOAD(slots[slot].rule->matches) >= slots[slot].rule->nth) return true;
     return false;

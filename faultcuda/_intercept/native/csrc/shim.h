@@ -154,7 +154,23 @@ const struct rule *any_rule(void); /* Null if none is armed. */
 void refund(uint64_t charged, uint64_t armed_then, uint64_t size);
 void cap_memory_report(uint64_t *free, uint64_t *total);
 void thread_name(char name[64]);
+int count_free_slots(void);
+uint64_t arm_scope(struct rule *, size_t count); /* A scope is a bit for each of its slots. */
+void disarm_scope(uint64_t scope);
+uint64_t scope_firings(uint64_t scope);
+uint64_t rules_armed_before(uint64_t scope);
+
+/* matcher.c: questions to Python. These do not need the lock. */
+
+struct answer {
+    bool is_yes;
+    char *text; /* What follows the yes or no, and a zero. Free it. Null if no answer came. */
+    size_t size;
+};
+
 bool ask_matcher(const struct rule *, const struct site *);
+struct answer ask_for_rules(const char *spec, int free_slots);
+struct answer ask_about_resource(const struct resource *);
 
 /* ledger.c: what is alive. */
 
