@@ -43,8 +43,18 @@ def build_bridge(target: Path, flags: Sequence[str] = ()) -> None:
     _build(target, DRIVER_LINK, _driver_symbols() | _runtime_symbols(), [*sources, *flags])
 
 
-BUILDERS = {"standin": build_driver, "runtime": build_runtime, "bridge": build_bridge}
+def build_loops(target: Path, flags: Sequence[str] = ()) -> None:
+    """Build the PTX interpreter's inner loops."""
+    source = SOURCES.parents[2] / "_sim" / "ptx" / "csrc" / "loops.c"
+    subprocess.run([*_compiler(), *_FLAGS, "-O3", "-g0", *flags, source, "-lm", "-o", target], check=True)
+
+
+BUILDERS = {"standin": build_driver, "runtime": build_runtime, "bridge": build_bridge, "loops": build_loops}
 """Each is installed beside this file, as NAME.so."""
+
+
+def _compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC", "cc"))
 
 
 def _read_symbols(folder: Path) -> set[str]:
@@ -68,7 +78,6 @@ def _driver_symbols() -> set[str]:
 
 def _build(target: Path, name: str, symbols: Iterable[str], inputs: Sequence[str]) -> None:
     """Build a library called `name`. DRIVER and DRIVER_LINK among the inputs are looked for only when it is loaded."""
-    compiler = shlex.split(os.environ.get("CC", "cc"))
     exports = {_catalog.DRIVER: _driver_symbols(), _catalog.RUNTIME: _runtime_symbols()}
     with TemporaryDirectory() as folder:
         generated = {
@@ -87,7 +96,7 @@ def _build(target: Path, name: str, symbols: Iterable[str], inputs: Sequence[str
         placeholders = [["-shared", "empty.c", f"-Wl,-soname,{each}", "-o", each] for each in needed]
         library = [*_FLAGS, "-I.", f"-I{SOURCES}", "-Wl,--no-as-needed", *inputs, *_LINKING]
         for arguments in *placeholders, [*library, f"-Wl,-soname,{name}", "-o", str(target.absolute())]:
-            subprocess.run([*compiler, *arguments], cwd=folder, check=True)
+            subprocess.run([*_compiler(), *arguments], cwd=folder, check=True)
 
 
 def _symbols_header(name: str, symbols: Iterable[str]) -> str:

@@ -17,6 +17,7 @@ DRIVER_LINK = "libfaultcuda_driver.so"
 STAND_IN, RUNTIME_STAND_IN, BRIDGE = (
     Path(__file__).with_name(f"{name}.so") for name in ("standin", "runtime", "bridge")
 )
+LOOPS = Path(__file__).with_name("loops.so")
 
 FALLS_BACK_TO_CPU = (
     "/(cupy|cupy_backends|jaxlib|jax_plugins|tensorflow)/|/cuda/bindings/.*runtime"

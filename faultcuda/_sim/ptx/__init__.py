@@ -20,6 +20,7 @@ Running:
     scheduler.py     which threads of a batch run next
     registers.py     their registers
     access.py        their loads and stores, in the state spaces of spaces.py
+    loops.py         shortcuts in C for loads, stores and fused multiply-adds
 
 A lane is a thread's index in its batch. A value is an array with an element for each running thread (values.py).
 """

@@ -1,29 +1,58 @@
 """From addresses to elements of arrays. Every access of every kernel is checked here."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
 from faultcuda._catalog.status import ILLEGAL_ADDRESS, MISALIGNED_ADDRESS
+from faultcuda._sim.ptx import loops
 from faultcuda._sim.ptx.batch import Batch
 from faultcuda._sim.ptx.errors import ThreadFault
 from faultcuda._sim.ptx.spaces import WINDOW_BYTES, WINDOWS, Space
-from faultcuda._sim.ptx.values import S64, NdArray, subset, uniform
+from faultcuda._sim.ptx.values import S64, U64, NdArray, subset, uniform
 
 # An array, indices into it, and which of the accessing threads they belong to (None for all).
 Location = tuple[NdArray, NdArray, NdArray]
 _SHIFTS = {1 << shift: uniform(shift) for shift in range(6)}
+_FIRST_ROW = uniform(0, S64)
+# Python 3.11 takes as long to look up a member of an enum as to call a function.
+_GENERIC, _GLOBAL, _SHARED, _LOCAL = Space.GENERIC, Space.GLOBAL, Space.SHARED, Space.LOCAL
+
+
+@dataclass(slots=True)
+class _Region:
+    """An allocation, or a batch's shared or local memory, as one access sees it."""
+
+    base: int
+    last: int  # the last offset at which the access fits, which is negative if there is none
+    memory: NdArray  # bytes. Shared and local memory have a row for each owner.
+    space: Space
+
+    def rows(self, batch: Batch, lanes: NdArray) -> NdArray:
+        """Return each thread's row of `memory`."""
+        if self.space is _LOCAL:
+            return lanes
+        return batch.blocks_of(lanes) if self.space is _SHARED and batch.blocks > 1 else _FIRST_ROW
 
 
 class Access:
-    """One instruction's load or store of `count` elements of `dtype`.
+    """One instruction's load or store of `count` elements of `dtype`, at `displacement` bytes from an address.
 
-    The address must be aligned to `alignment`, which by default is the size of all the elements.
+    That must be aligned to `alignment`, which by default is the size of all the elements. Addresses have 64 bits. Those
+    of shared and local memory may have 32, and then wrap around at that width.
     """
 
     def __init__(
-        self, space: Space, dtype: np.dtype[Any], count: int = 1, *, writes: bool = False, alignment: int = 0
+        self,
+        space: Space,
+        dtype: np.dtype[Any],
+        count: int = 1,
+        *,
+        writes: bool = False,
+        alignment: int = 0,
+        displacement: int = 0,
     ) -> None:
         self.space = space  # global, shared, local or generic
         self.dtype = dtype
@@ -31,38 +60,65 @@ class Access:
         self.size = dtype.itemsize * count
         self.alignment = alignment or self.size
         self.writes = writes
-        self._shift = _SHIFTS[dtype.itemsize]
+        self.displacement = displacement
 
     def load(self, batch: Batch, lanes: NdArray, addresses: NdArray) -> list[NdArray]:
         """Return a value for each of the `count` elements. Raises ThreadFault."""
+        if region := self._region(batch, addresses.item(0) + self.displacement):
+            rows = region.rows(batch, lanes)
+            value = np.empty(len(rows) if len(addresses) == 1 else len(addresses), self.dtype)
+            values = [value] if self.count == 1 else [np.empty_like(value) for _ in range(self.count)]
+            if self._transfer(False, values, region, rows, addresses):
+                return values
         pieces = self.locate(batch, lanes, addresses)
         if len(pieces) == 1:
             data, index, _ = pieces[0]
-            return [data.take(index)] if self.count == 1 else [data[k:].take(index) for k in range(self.count)]
+            return [data[k:][index] for k in range(self.count)]
         values = [np.empty(len(lanes), self.dtype) for _ in range(self.count)]
         for data, index, which in pieces:
             for k, value in enumerate(values):
-                value[which] = data[k:].take(index)
+                value[which] = data[k:][index]
         return values
 
     def store(self, batch: Batch, lanes: NdArray, addresses: NdArray, values: list[NdArray]) -> None:
         """Write a value to each of the `count` elements, skipping any that is None. Raises ThreadFault."""
+        region = self._region(batch, addresses.item(0) + self.displacement)
+        if region and self._transfer(True, values, region, region.rows(batch, lanes), addresses):
+            return
         for data, index, which in self.locate(batch, lanes, addresses):
             for k, value in enumerate(values):
                 if value is not None:  # a gap in a vector
                     value = value if which is None else subset(value, which)
                     data[k:][index] = value if len(index) > 1 else value[:1]
 
+    def _transfer(
+        self, stores: bool, values: list[NdArray], region: _Region, rows: NdArray, addresses: NdArray
+    ) -> bool:
+        """Load or store the values in C, and return True, if all the addresses are valid in the region."""
+        if region.last < 0 or (self.writes and not region.memory.flags.writeable):
+            return False
+        shift, offset = self.displacement - region.base, 0
+        for value in values:
+            if value is not None and not loops.transfer(
+                stores, value, region.memory, rows, addresses, shift, region.last, self.alignment, offset
+            ):
+                return False
+            offset += self.dtype.itemsize
+        return True
+
     def locate(self, batch: Batch, lanes: NdArray, addresses: NdArray) -> list[Location]:
         """Check the addresses, and return a location for each allocation that they point into. Raises ThreadFault."""
+        if self.displacement:
+            addresses = addresses + uniform(self.displacement, addresses.dtype)
+        addresses = addresses.astype(U64, copy=False)
         if (addresses.item() if len(addresses) == 1 else int(np.bitwise_or.reduce(addresses))) % self.alignment:
             self._raise_fault(
                 MISALIGNED_ADDRESS, "is misaligned", lanes, addresses, (addresses % self.alignment).argmax()
             )
-        base, last, data, space = self._region(batch, lanes, addresses)
-        offsets = addresses - base  # what lies below wraps around to far above
-        if offsets.item(offsets.argmax()) <= last:
-            return [(data, self._index(batch, lanes, offsets, data, space), None)]
+        region = self._checked_region(batch, lanes, addresses, 0)
+        offsets = addresses - uniform(region.base)  # what lies below wraps around to far above
+        if offsets.item(offsets.argmax()) <= region.last:
+            return [(*self._elements(batch, lanes, offsets, region), None)]
         return list(self._locate_scattered(batch, lanes, addresses))
 
     def _locate_scattered(self, batch: Batch, lanes: NdArray, addresses: NdArray) -> Iterator[Location]:
@@ -70,53 +126,53 @@ class Access:
         order = addresses.argsort(kind="stable")
         ascending, start = addresses[order], 0
         while start < len(order):
-            base, last, data, space = self._region(batch, lanes[order[start : start + 1]], ascending[start:])
-            if (ascending[start : start + 1] - base).item() > last:
+            region = self._checked_region(batch, lanes, addresses, order[start])
+            if not 0 <= ascending.item(start) - region.base <= region.last:
                 self._raise_fault(ILLEGAL_ADDRESS, "is out of bounds", lanes, addresses, order[start])
-            end = ascending.searchsorted(base + uniform(last), "right").item()
+            end = ascending.searchsorted(uniform(region.base + region.last), "right").item()
             which = order[start:end]
-            yield data, self._index(batch, lanes[which], ascending[start:end] - base, data, space), which
+            yield *self._elements(batch, lanes[which], ascending[start:end] - uniform(region.base), region), which
             start = end
 
-    def _region(self, batch: Batch, lanes: NdArray, addresses: NdArray) -> tuple[NdArray, int, NdArray, Space]:
-        """Return the allocation that holds the first address.
+    def _checked_region(self, batch: Batch, lanes: NdArray, addresses: NdArray, thread: int) -> _Region:
+        """Return the region of one thread's address. Raises ThreadFault if there is none, or it cannot be written."""
+        region = self._region(batch, addresses.item(thread))
+        if not region:
+            self._raise_fault(ILLEGAL_ADDRESS, "is outside every live allocation", lanes, addresses, thread)
+        if self.writes and not region.memory.flags.writeable:
+            self._raise_fault(ILLEGAL_ADDRESS, "is to read-only memory", lanes, addresses, thread)
+        return region
 
-        That is its base, the last offset at which this access fits, its elements, and its space.
-        """
-        address, space, window = addresses.item(0), self.space, 0
-        if space == Space.GENERIC:
-            space = _SPACE_OF_WINDOW.get(address >> 32, Space.GLOBAL)
+    def _region(self, batch: Batch, address: int) -> _Region | None:
+        space, window = self.space, 0
+        if space is _GENERIC:
+            space = _SPACE_OF_WINDOW.get(address >> 32, _GLOBAL)
             window = WINDOWS.get(space, 0)
-        if space != Space.GLOBAL:
-            scratch = batch.shared if space == Space.SHARED else batch.local
-            last = scratch.end - scratch.start - self.size
-            return uniform(window + scratch.start), last, scratch.data.ravel().view(self.dtype), space
+        if space is not _GLOBAL:
+            scratch = batch.shared if space is _SHARED else batch.local
+            return _Region(window + scratch.start, scratch.end - scratch.start - self.size, scratch.data, space)
         found = batch.launch.region(address)
         if not found:
-            self._raise_fault(ILLEGAL_ADDRESS, "is outside every live allocation", lanes, addresses, 0)
-        base, data = found
-        if self.writes and not data.flags.writeable:
-            self._raise_fault(ILLEGAL_ADDRESS, "is to read-only memory", lanes, addresses, 0)
-        skip = -base % self.alignment  # registered host memory can start anywhere
-        usable = max(len(data) - skip, 0) // self.dtype.itemsize * self.dtype.itemsize
-        return uniform(base + skip), usable - self.size, data[skip : skip + usable].view(self.dtype), space
+            return None
+        base, memory = found
+        if skip := -base % self.alignment:  # registered host memory can start anywhere
+            base, memory = base + skip, memory[skip:]
+        return _Region(base, len(memory) - self.size, memory, space)
 
-    def _index(self, batch: Batch, lanes: NdArray, offsets: NdArray, data: NdArray, space: Space) -> NdArray:
-        """Return the indices into `data` of byte offsets. Local and shared memory have a row for each owner."""
-        index = (offsets >> self._shift).view(S64)
-        if space == Space.LOCAL:
-            return index + lanes * (len(data) // batch.size)
-        if space == Space.SHARED and batch.blocks > 1:
-            blocks = batch.block_of_lane if lanes is batch.lanes else batch.block_of_lane[lanes]
-            return index + blocks * (len(data) // batch.blocks)
-        return index
+    def _elements(self, batch: Batch, lanes: NdArray, offsets: NdArray, region: _Region) -> tuple[NdArray, NdArray]:
+        """Return the region as one array of `dtype`, and the indices in it of byte offsets into the threads' rows."""
+        size, memory, rows = self.dtype.itemsize, region.memory, region.rows(batch, lanes)
+        index = (offsets >> _SHIFTS[size]).view(S64)
+        if rows is not _FIRST_ROW:
+            index = index + rows * (memory.shape[1] // size)
+        return memory.ravel()[: memory.size // size * size].view(self.dtype), index
 
     def _raise_fault(self, code: int, problem: str, lanes: NdArray, addresses: NdArray, culprit: int) -> NoReturn:
         address = addresses.item(culprit)
-        space = _SPACE_OF_WINDOW.get(address >> 32, Space.GLOBAL) if self.space == Space.GENERIC else self.space
-        shown = address if space == Space.GLOBAL else address % WINDOW_BYTES
+        space = _SPACE_OF_WINDOW.get(address >> 32, _GLOBAL) if self.space == _GENERIC else self.space
+        shown = address if space == _GLOBAL else address % WINDOW_BYTES
         what = f"a {self.size}-byte {'write' if self.writes else 'read'} at {space} address {shown:#x} {problem}"
-        raise ThreadFault(code, what, lanes.item(culprit), address if space == Space.GLOBAL else None)
+        raise ThreadFault(code, what, lanes.item(culprit), address if space == _GLOBAL else None)
 
 
-_SPACE_OF_WINDOW = {WINDOWS[space] >> 32: space for space in (Space.SHARED, Space.LOCAL)}
+_SPACE_OF_WINDOW = {WINDOWS[space] >> 32: space for space in (_SHARED, _LOCAL)}

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from faultcuda._sim.ptx.values import U8, U32, U64, WARP_SIZE, Dim3, NdArray, ro
 
 MULTIPROCESSORS = 132
 BARRIERS = 16
+_FIRST_WINDOW = min(WINDOWS.values())
 
 
 class LaunchState:
@@ -49,7 +50,7 @@ class LaunchState:
 
     def region(self, address: int) -> tuple[int, NdArray] | None:
         """Return the base and the bytes of the allocation, parameters or workspace at an address, or None."""
-        if address < WINDOWS[Space.SHARED]:
+        if address < _FIRST_WINDOW:
             return self.memory.region(address)
         base = address - address % WINDOW_BYTES
         if base == WINDOWS[Space.PARAM]:
@@ -62,6 +63,23 @@ class LaunchState:
         return np.zeros(16, U8)
 
 
+class _Shape:
+    """The values that depend only on the shape and the number of a batch's blocks, so that batches can share them."""
+
+    def __init__(self, block: Dim3, blocks: int) -> None:
+        self.block = block
+        self.blocks = blocks
+        self.lanes = np.arange(blocks * math.prod(block))
+        self.special: dict[str, NdArray] = {}
+
+    @cached_property
+    def block_of_lane(self) -> NdArray:
+        return np.arange(self.blocks).repeat(math.prod(self.block))
+
+
+_shared_shape = lru_cache(maxsize=8)(_Shape)
+
+
 class Batch:
     """Consecutive blocks that run together. A lane is a thread's index among them."""
 
@@ -70,8 +88,10 @@ class Batch:
         self.first_block = first_block
         self.blocks = blocks
         self.size = self.running = blocks * launch.block_size
-        self.lanes = np.arange(self.size)
+        self._shape = _shared_shape(launch.block, blocks)
+        self.lanes = self._shape.lanes
         self._special: dict[str, NdArray] = {}
+        self._latest_blocks: tuple[NdArray, NdArray] = None, None
         self._finished: list[NdArray] = []  # lanes that have exited since `_live` was updated
         self.barriers_may_open = False  # threads have arrived or exited since the scheduler last checked
         # What instructions tell the scheduler about the current round of a loop.
@@ -89,9 +109,17 @@ class Batch:
     def local(self) -> ScratchMemory:
         return ScratchMemory(self.size, 0, self.launch.frame_bytes)
 
-    @cached_property
+    @property
     def block_of_lane(self) -> NdArray:
-        return np.arange(self.blocks).repeat(self.launch.block_size)
+        return self._shape.block_of_lane
+
+    def blocks_of(self, lanes: NdArray) -> NdArray:
+        """Return each thread's block, counted from the batch's first. A group asks many times in a row."""
+        if lanes is self.lanes:
+            return self.block_of_lane
+        if lanes is not self._latest_blocks[0]:
+            self._latest_blocks = lanes, self.block_of_lane[lanes]
+        return self._latest_blocks[1]
 
     @cached_property
     def warp_slots(self) -> NdArray:
@@ -129,10 +157,11 @@ class Batch:
         if name in CLOCKS:
             self.polled = True
             return uniform(time.time_ns() >> CLOCKS[name])
-        if name not in self._special:
+        known = self._shape.special if name in _SAME_FOR_A_SHAPE else self._special
+        if name not in known:
             value = SPECIAL_REGISTERS[name](self)
-            self._special[name] = uniform(value, U32) if isinstance(value, int) else value.astype(U32, copy=False)
-        return self._special[name]
+            known[name] = uniform(value, U32) if isinstance(value, int) else value.astype(U32, copy=False)
+        return known[name]
 
     def per_thread(self, of_index: Callable[[NdArray], NdArray]) -> NdArray:
         """Return, for each lane, a function of the thread's index in its block."""
@@ -213,3 +242,4 @@ SPECIAL_REGISTERS: dict[str, Callable[[Batch], NdArray]] = {
     "%envreg1": lambda batch: WINDOWS[Space.GRID] >> 32 if batch.launch.cooperative else 0,
     "%envreg2": lambda batch: 0,
 }
+_SAME_FOR_A_SHAPE = {name for name in SPECIAL_REGISTERS if name.startswith(("%tid", "%ntid", "%lane", "%warpid"))}

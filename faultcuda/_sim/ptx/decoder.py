@@ -70,7 +70,7 @@ class _FunctionDecoder:
             self._append(instruction)
             return
         self._segment.terminator = branch_on(instruction.reader("".join(statement.guard.split()), "pred"))
-        self._segment.terminator_statement = statement
+        self._segment.terminator_statement, self._segment.terminator_registers = statement, instruction.used
         guarded, after = Segment(), Segment()
         if instruction.name == "bra":
             decode(instruction)
@@ -95,9 +95,11 @@ class _FunctionDecoder:
         self.symbols.written_in_segment.update(instruction.written)
         if instruction.terminator:
             segment.terminator, segment.terminator_statement = instruction.terminator, instruction.statement
+            segment.terminator_registers = instruction.used
             if instruction.store_results:
                 segment.store_results = instruction.store_results
             self._continue_in(Segment(), instruction.targets)
         elif instruction.operation:
             segment.operations.append(instruction.operation)
             segment.statements.append(instruction.statement)
+            segment.registers_used.append(instruction.used)

@@ -41,6 +41,7 @@ class Instruction:
         self.modifiers = list(modifiers)  # those that the decoder has not taken yet
         self.operands: list[str] = _OPERAND.findall("".join(statement.operands.split()))
         self.written: list[Register] = []
+        self.used: list[Register] = []  # read or written
         # An instruction sets one of these, or neither if it has no effect here.
         self.operation: Operation | None = None
         self.terminator: Terminator | None = None
@@ -122,6 +123,7 @@ class Instruction:
     def read(self, register: Register, dtype: np.dtype[Any]) -> Reader:
         """Return a function that gives a register's value as `dtype`, truncated if the register is wider."""
         self.symbols.note_read(register)
+        self.used.append(register)
         if register.dtype.itemsize > dtype.itemsize:
             narrow = unsigned(dtype.itemsize)
             return lambda regs: bits(regs[register]).astype(narrow).view(dtype)
@@ -138,6 +140,7 @@ class Instruction:
             raise InvalidPtx(f"{operand} is not a declared register")
         _check_fit(operand, register, ptx_type)
         self.written.append(register)
+        self.used.append(register)
         return register
 
     def writer(self, operand: str, ptx_type: str) -> Writer:
@@ -166,17 +169,28 @@ class Instruction:
             return base, -parse_integer(offset)
         return base, parse_integer(offset) if plus else 0
 
-    def address(self, operand: str, space: Space) -> Reader:
-        """Return a function that gives the 64-bit address of a `[base+offset]` operand."""
+    def base_and_displacement(self, operand: str, space: Space) -> tuple[Reader, int]:
+        """Return the parts of a `[base+offset]` operand as an `Access` takes them, which adds them up itself."""
         base, offset = self.split_address(operand)
         register = self.register(base)
         if register and register.dtype.itemsize == 4:
             short, step = self.reader(base, "u32"), parse_literal(str(offset), "u32")
-            return lambda regs: (short(regs) + step if offset else short(regs)).astype(U64)
+            if space in (Space.SHARED, Space.LOCAL):
+                return short, offset
+            return lambda regs: (short(regs) + step).astype(U64), 0
         if space == Space.GENERIC and not register:
             offset += self.symbols.window_of(base, self.statement.scope)
-        read, shift = self.reader(base, "u64"), uniform(offset)
-        return (lambda regs: read(regs) + shift) if offset else read
+        return self.reader(base, "u64"), offset
+
+    def address(self, operand: str, space: Space) -> Reader:
+        """Return a function that gives the 64-bit address of a `[base+offset]` operand."""
+        read, offset = self.base_and_displacement(operand, space)
+
+        def address(regs: Registers) -> NdArray:
+            base = read(regs)
+            return (base + uniform(offset, base.dtype) if offset else base).astype(U64, copy=False)
+
+        return address
 
     def compute(self, function: Callable[..., NdArray], result: str, *sources: str) -> None:
         """Set the operation to `first operand = function(the others)`. `result` and `sources` are their PTX types."""

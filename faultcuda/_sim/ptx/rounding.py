@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from faultcuda._sim.ptx import loops
 from faultcuda._sim.ptx.values import DTYPES, F32, F64, S64, U16, U32, NdArray, bits, select, uniform
 
 ROUNDING_MODES = ("rn", "rz", "rm", "rp")
@@ -115,6 +116,14 @@ def narrow_sum(a: NdArray, b: NdArray, mode: str) -> NdArray:
     if mode == "rm":  # the one mode in which x - x is -0
         return -round_to_odd(*two_sum(-a, -b))
     return round_to_odd(*two_sum(a, b))
+
+
+def fma_to_nearest(a: NdArray, b: NdArray, c: NdArray) -> NdArray:
+    """Return a * b + c for floats or doubles, rounded to nearest."""
+    result = np.empty(max(len(a), len(b), len(c)), a.dtype)
+    if loops.multiply_add(result, a, b, c):
+        return result
+    return fma32(a, b, c) if a.itemsize == 4 else fma64(a, b, c)
 
 
 def fma32(a: NdArray, b: NdArray, c: NdArray) -> NdArray:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +19,14 @@ from faultcuda._intercept.native import demangle
 from faultcuda._sim.ptx.batch import Batch
 from faultcuda._sim.ptx.body import Statement
 from faultcuda._sim.ptx.errors import KernelFault, ThreadFault
-from faultcuda._sim.ptx.registers import Operation, Registers, RegisterStack
+from faultcuda._sim.ptx.registers import Operation, Register, Registers, RegisterStack
 from faultcuda._sim.ptx.values import WARP_SIZE, NdArray, broadcast, subset
 
 # Where threads are: the `order` of each segment that made a call, outermost first, and then of the next to run.
 Position = tuple[int, ...]
 
 _MAX_POLLING_ROUNDS = 64  # rounds for which a loop that polls memory may keep others waiting, even if it makes progress
+_FREEING_THREADS = 2048  # the registers of fewer stay in the processor's cache, even if none is freed
 
 
 # Returns the segment that a group runs after this one, or None if the group has stopped.
@@ -41,24 +43,36 @@ class Segment:
     Compilers call this a basic block. Here a block is always a block of threads.
     """
 
-    __slots__ = (
-        "operations",
-        "order",
-        "statements",
-        "store_results",
-        "successors",
-        "terminator",
-        "terminator_statement",
-    )
     store_results: Callable[..., None]  # stores what the call that ends this segment returned
 
     def __init__(self, terminator: Terminator = fall_through, *successors: Segment) -> None:
         self.operations: list[Operation] = []
         self.statements: list[Statement] = []  # one for each operation
+        self.registers_used: list[list[Register]] = []  # by each operation
         self.terminator = terminator
+        self.terminator_registers: list[Register] = []
         self.terminator_statement: Statement | None = None  # None where it only falls through
         self.successors = list(successors)
         self.order = 0
+
+    @cached_property
+    def freeing_operations(self) -> list[Operation]:
+        """The operations, each of which also frees the temporaries that it is the last to use.
+
+        The next result then takes memory that is still in the processor's cache.
+        """
+        needed_later, backwards = set(self.terminator_registers), []
+        for operation, used in zip(self.operations[::-1], self.registers_used[::-1], strict=True):
+            dead = [register for register in used if not register.outlives_segment and register not in needed_later]
+            backwards.append(partial(_run_and_free, operation, dead))
+            needed_later.update(used)
+        return list(reversed(backwards))
+
+
+def _run_and_free(operation: Operation, dead: list[Register], registers: Registers) -> None:
+    operation(registers)
+    for register in dead:
+        registers.pop(register, None)
 
 
 class Rendezvous(NamedTuple):
@@ -127,11 +141,12 @@ class BatchScheduler:
 
     def _execute(self, group: ThreadGroup, segment: Segment) -> None:
         """Run a group from a segment on, until it stops or an earlier group is ready."""
-        operation = None
+        operation, is_large = None, len(group.lanes) >= _FREEING_THREADS
         try:
             while True:
                 registers = group.registers
-                for operation in segment.operations:
+                operations = segment.freeing_operations if is_large else segment.operations
+                for operation in operations:
                     operation(registers)
                 operation = None
                 following = segment.terminator(group, segment)
@@ -142,9 +157,7 @@ class BatchScheduler:
                     return
                 segment = following
         except (ThreadFault, Unmodelled) as problem:
-            statement = (
-                segment.statements[segment.operations.index(operation)] if operation else segment.terminator_statement
-            )
+            statement = segment.statements[operations.index(operation)] if operation else segment.terminator_statement
             if isinstance(problem, ThreadFault):
                 raise self._kernel_fault(problem, statement) from None
             raise Unmodelled(f"kernel {self.batch.launch.kernel.name}: {problem}") from None

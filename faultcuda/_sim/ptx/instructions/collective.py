@@ -18,6 +18,7 @@ from faultcuda._sim.ptx.scheduler import Rendezvous, Segment, ThreadGroup
 from faultcuda._sim.ptx.values import S32, U32, WARP_SIZE, NdArray, bits, broadcast, uniform
 
 _REDUCTIONS = {**LOGIC, "add": np.add, "min": np.minimum, "max": np.maximum}
+_EVERYONE = np.ones(1, bool)
 
 
 class Partition:
@@ -59,6 +60,8 @@ class WarpPartition(Partition):
 
     def complete(self, batch: Batch) -> NdArray:
         """Return, for each thread, whether every member of its mask has arrived or exited."""
+        if len(self.mask) == 1 and len(self.warp) == batch.running:
+            return _EVERYONE
         return self.mask & batch.live_masks()[self.warp] & ~self.present == 0
 
     def ballot(self, predicate: NdArray) -> NdArray:
@@ -107,7 +110,7 @@ def _shuffle(inst: Instruction) -> None:
         row = (warps.warp - warps.warp[0]) * WARP_SIZE
         warp_slots = np.zeros(row[-1] + WARP_SIZE, U32)  # what an absent thread gives is undefined
         warp_slots[row + place] = value
-        return [warp_slots.take(row + np.where(valid, source, place)), valid]
+        return [warp_slots[row + np.where(valid, source, place)], valid]
 
     _set_warp_terminator(inst, shuffle, ["b32", "pred"], "b32", "s32", "s32")
 

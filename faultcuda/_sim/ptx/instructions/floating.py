@@ -13,8 +13,8 @@ from faultcuda._sim.ptx.rounding import (
     canonical_nans,
     divide64,
     flush_subnormals,
-    fma32,
     fma64,
+    fma_to_nearest,
     narrow,
     narrow_sum,
     quantize,
@@ -75,11 +75,13 @@ def element_type(ptx_type: str) -> str:
 
 def ieee_operation(name: str, ptx_type: str, mode: str = "rn") -> Elementwise:
     """Return the IEEE 754 operation of that name, for values of an unpacked type."""
+    if mode == "rn" and name == "fma" and ptx_type in ("f32", "f64"):
+        return fma_to_nearest
     if mode == "rn" and ptx_type == "f32":
-        native = _NEAREST.get(name)
-        return (lambda *operands: canonical_nans(native(*operands))) if native else fma32
+        native = _NEAREST[name]
+        return lambda *operands: canonical_nans(native(*operands))
     if ptx_type == "f64":
-        return _NEAREST[name] if mode == "rn" and name != "fma" else partial(_DOUBLE[name], mode=mode)
+        return _NEAREST[name] if mode == "rn" else partial(_DOUBLE[name], mode=mode)
     exact = _BEFORE_NARROWING[name]
     return lambda *operands: narrow(exact(*(widen(each, ptx_type) for each in operands), mode=mode), ptx_type, mode)
 

@@ -76,12 +76,14 @@ def write_all(regs: Registers, writers: list[Writer], values: Iterable[NdArray])
         write(regs, value)
 
 
-def _memory_operand(inst: Instruction, operand: str, space: Space, count: int) -> tuple[Access, Reader]:
+def _memory_operand(inst: Instruction, operand: str, space: Space, count: int, alignment: int) -> tuple[Access, Reader]:
     if space == Space.PARAM:  # by its address: a kernel's own parameters, or a struct in a frame
         variable = inst.symbols.variable(inst.split_address(operand)[0], inst.statement.scope)
         in_frame = variable.space == Space.PARAM if variable else False
         space = Space.LOCAL if in_frame or not isinstance(inst.symbols.function, PtxKernel) else Space.GLOBAL
-    return Access(space, DTYPES[inst.type], count, writes=inst.name == "st"), inst.address(operand, space)
+    base, displacement = inst.base_and_displacement(operand, space)
+    writes = inst.name == "st"
+    return Access(space, DTYPES[inst.type], count, writes=writes, alignment=alignment, displacement=displacement), base
 
 
 def _scalar_parameter(inst: Instruction, operand: str, size: int) -> tuple[Register, int] | None:
@@ -98,7 +100,7 @@ def _scalar_parameter(inst: Instruction, operand: str, size: int) -> tuple[Regis
 def _partial_load(whole: Access, size: int) -> Callable[..., list[NdArray]]:
     """Return a load that reads only the first `size` bytes of `whole`, and gives zeros for the rest."""
     unit = unsigned(gcd(size, whole.dtype.itemsize))
-    start = Access(whole.space, unit, size // unit.itemsize, alignment=whole.size)
+    start = Access(whole.space, unit, size // unit.itemsize, alignment=whole.size, displacement=whole.displacement)
     rest, step = [uniform(0, unit)] * ((whole.size - size) // unit.itemsize), whole.dtype.itemsize // unit.itemsize
 
     def load(*where: Any) -> list[NdArray]:
@@ -120,9 +122,13 @@ def _load(inst: Instruction) -> None:
         if not 0 <= offset <= variable.size - size:
             raise InvalidPtx(f"the access is outside {name}")
         start = inst.symbols.kernel_parameters[id(variable)] + offset
-        inst.operation = lambda regs: write_all(
-            regs, writers, regs.batch.launch.parameters[start : start + size].view(dtype).reshape(count, 1)
-        )
+        places = [(write, start + k * dtype.itemsize) for k, write in enumerate(writers)]
+
+        def load_parameter(regs: Registers) -> None:
+            for write, place in places:
+                write(regs, regs.batch.launch.parameters[place : place + dtype.itemsize].view(dtype))
+
+        inst.operation = load_parameter
     elif variable and (scalar := _scalar_parameter(inst, source, size)):
         read, first = inst.read(scalar[0], scalar[0].dtype), offset // dtype.itemsize
         if size == variable.size and count == 1:
@@ -130,13 +136,17 @@ def _load(inst: Instruction) -> None:
         else:
             inst.operation = lambda regs: write_all(regs, writers, split(read(regs), dtype)[first:])
     else:
-        access, address = _memory_operand(inst, source, space, count)
+        access, address = _memory_operand(inst, source, space, count, size)
         fetch = (
             _partial_load(access, inst.statement.used_bytes) if 0 < inst.statement.used_bytes < size else access.load
         )
 
         def load(regs: Registers) -> None:
-            write_all(regs, writers, fetch(regs.batch, regs.lanes, address(regs)))
+            values = fetch(regs.batch, regs.lanes, address(regs))
+            if count == 1:
+                writers[0](regs, values[0])
+            else:
+                write_all(regs, writers, values)
             regs.batch.polled |= polls
 
         inst.operation = load
@@ -158,10 +168,9 @@ def _store(inst: Instruction) -> None:
     if space == Space.PARAM and (scalar := _scalar_parameter(inst, target, size)):
         _store_in_register(inst, readers, size, *scalar)
     else:
-        access, address = _memory_operand(inst, target, space, count)
         while readers[1:] and readers[-1] is _skipped_element:
             readers.pop()
-        access = Access(access.space, access.dtype, len(readers), writes=True, alignment=size)
+        access, address = _memory_operand(inst, target, space, len(readers), size)
         inst.operation = lambda regs: access.store(
             regs.batch, regs.lanes, address(regs), [read(regs) for read in readers]
         )
