@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
+from faultcuda._catalog.signatures import MAJOR_VERSIONS, prototype
 from faultcuda._records import Frame, Stack
 from faultcuda._records.python_frames import is_harness, is_vendor_package, make_stack
 
@@ -30,6 +31,9 @@ _VENDOR_FUNCTION = re.compile(
     r"(__)?cuda[A-Z]\w*$|libcudart_static|_*cudart|cuos[A-Z]"
     r"|([\w:*& ]+ )?(__\w*device_stub_|(std|thrust|cub|__gnu_cxx)::)"
 )
+# Without debug information, only their names tell the C++ overloads in cuda_runtime.h from a project's functions.
+_OVERLOAD = re.compile(r"(?:cudaError )?((?:__)?cuda[A-Z]\w*)[<(]")
+_ONLY_IN_HEADERS = ("__cuda", "cudaLaunchKernelEx", "cudaOccupancyMaxPotentialBlockSize")
 
 
 class RawFrame(NamedTuple):
@@ -119,8 +123,14 @@ def _is_left_out(path: str, is_python: bool) -> bool:
 
 @cache
 def _native_frame(binary: str, line: SourceLine) -> Frame:
-    vendor = _is_vendor_binary(binary) or _is_vendor_source(line.path) or bool(_VENDOR_FUNCTION.match(line.function))
+    vendor = _is_vendor_binary(binary) or _is_vendor_source(line.path) or _is_vendor_function(line.function)
     return Frame(line.path or binary, line.number, line.function, basename(binary), vendor)
+
+
+def _is_vendor_function(name: str) -> bool:
+    overload = _OVERLOAD.match(name)
+    is_in_header = overload and (overload[1].startswith(_ONLY_IN_HEADERS) or prototype(overload[1], MAJOR_VERSIONS[0]))
+    return bool(is_in_header or _VENDOR_FUNCTION.match(name))
 
 
 def _hide_kernel(stack: list[Frame]) -> Stack:
