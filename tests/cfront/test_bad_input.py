@@ -55,7 +55,7 @@ def test_without_cuobjdump_the_cure_is_named(monkeypatch):
     monkeypatch.setattr(sys, "path", [])
     monkeypatch.setenv("PATH", "")
     with pytest.raises(Unmodelled, match="pip install nvidia-cuda-cuobjdump"):
-        cuobjdump.ptx_in(b"", (9, 0))
+        cuobjdump.extract(b"", "ptx")
 
 
 def children(pid):

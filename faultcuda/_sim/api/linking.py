@@ -7,6 +7,7 @@ from faultcuda._sim.api.modules import read_file
 from faultcuda._sim.model.code import parse_for
 from faultcuda._sim.model.images import LARGEST_IMAGE, ptx_of
 from faultcuda._sim.model.objects import Object
+from faultcuda._sim.model.targets import Target
 from faultcuda._sim.status import INVALID_SOURCE, StatusError, require
 from faultcuda._sim.table import ApiCall, api
 
@@ -32,7 +33,10 @@ def _add(call: ApiCall, handle: int, image: bytes) -> None:
         if b"cudaCG" not in image:  # cudadevrt, whose functions are refused only if a kernel calls them
             raise Unmodelled("The simulator cannot link a static library. Add its PTX, or run this on a GPU.")
         return
-    link.units.append(ptx_of(image, capability).decode(errors="replace"))
+    text = ptx_of(image, capability)
+    if not image.startswith(text) and not Target.of_ptx(text).ptx_runs_on(capability):
+        raise Unmodelled(f"The simulator cannot link a binary whose only PTX is for {Target.of_ptx(text)}.")
+    link.units.append(text.decode(errors="replace"))
     try:
         parse_for(link.units[-1], capability)
     except StatusError:

@@ -134,7 +134,11 @@ def unload_library(call: ApiCall, handle: int) -> None:
 def module_in(call: ApiCall, library: CodeLibrary, context: Context) -> LoadedModule:
     module = library.modules.get(context)
     if module is None or module.handle not in call.machine.objects:  # the context may have been reset
-        module = library.modules[context] = _load(call, context, library.image)
+        try:
+            module = library.modules[context] = _load(call, context, library.image)
+        except StatusError as refusal:
+            library.explain(refusal)
+            raise
         module.library = library
     return module
 

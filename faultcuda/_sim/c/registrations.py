@@ -5,6 +5,7 @@ nvcc gives each kernel and variable a counterpart on the host. C names it by tha
 
 from enum import IntEnum
 from functools import cached_property
+from os import write
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,7 +15,7 @@ from faultcuda._sim.model.images import read_image
 from faultcuda._sim.model.machine import Machine
 from faultcuda._sim.model.memory import Block
 from faultcuda._sim.model.objects import Object
-from faultcuda._sim.status import INVALID_SYMBOL, require
+from faultcuda._sim.status import INVALID_SYMBOL, StatusError, require
 from faultcuda._sim.table import ApiCall
 
 
@@ -34,10 +35,16 @@ class FatBinary(CodeLibrary):
         self.machine, self.handle = machine, handle
         self.modules, self.kernels = {}, {}
         self.managed: list[HostVariable] = []
+        self._is_explained = False
 
     @cached_property
     def image(self) -> bytes:  # type: ignore[override]
         return read_image(self.machine.host, self.handle)
+
+    def explain(self, refusal: StatusError) -> None:
+        if refusal.outputs and not self._is_explained:
+            self._is_explained = True
+            write(2, f"faultcuda: a kernel cannot be loaded: {refusal.outputs}\n".encode())
 
 
 class _RegisteredSymbol(Object):

@@ -13,6 +13,7 @@ from faultcuda._sim.model.enums import Limit
 from faultcuda._sim.model.images import ptx_of
 from faultcuda._sim.model.memory import READ_WRITE, AddressSpace, Block, BlockKind, round_up
 from faultcuda._sim.model.objects import Context, Object
+from faultcuda._sim.model.targets import Target
 from faultcuda._sim.model.work import Access, DeviceFault, Work
 from faultcuda._sim.status import ILLEGAL_ADDRESS, INVALID_PTX, UNSUPPORTED_PTX_VERSION, StatusError, require
 
@@ -29,28 +30,31 @@ def compile_for(image: bytes, capability: tuple[int, int]) -> "ptx.PtxModule":
     from faultcuda._sim import ptx
 
     text = ptx_of(image, capability)
+    if not image.startswith(text):  # a binary may have machine code for this device, and for what its PTX lacks
+        return _parse(text.decode(errors="replace"))
     module = parse_for(text.decode(errors="replace"), capability)
-    if image.startswith(text) and (
-        missing := ptx.undefined_functions(module)
-    ):  # a binary may have machine code for them
+    if missing := ptx.undefined_functions(module):
         raise StatusError(INVALID_PTX, f"unresolved extern function {min(missing)}")
     return module
 
 
 def parse_for(text: str, capability: tuple[int, int]) -> "ptx.PtxModule":
+    module = _parse(text)
+    target = Target(module.target, module.target_suffix)
+    if not target.ptx_runs_on(capability):
+        raise StatusError(INVALID_PTX, f"PTX for {target} cannot run on this device")
+    return module
+
+
+def _parse(text: str) -> "ptx.PtxModule":
     from faultcuda._sim import ptx
 
     version = re.search(r"^\s*\.version\s+(\d{1,9})", text, re.MULTILINE)
     require(not version or int(version[1]) <= NEWEST_PTX, UNSUPPORTED_PTX_VERSION)
     try:
-        module = ptx.parse(text)
+        return ptx.parse(text)
     except ptx.InvalidPtx as error:
         raise StatusError(INVALID_PTX, str(error)) from None
-    target = divmod(module.target, 10)
-    fits = {"a": target == capability, "f": target[0] == capability[0]}.get(module.target_suffix, True)
-    if target > capability or not fits:
-        raise StatusError(INVALID_PTX, f"PTX for sm_{module.target}{module.target_suffix} cannot run on this device")
-    return module
 
 
 class KernelMemory:
@@ -140,6 +144,9 @@ class CodeLibrary(Object):
         self.image = image
         self.modules: dict[Context, LoadedModule] = {}
         self.kernels: dict[str, LibraryKernel] = {}
+
+    def explain(self, refusal: StatusError) -> None:
+        """Tell the user why it could not be loaded, where the program has no log to ask for."""
 
 
 class LibraryKernel(Object):

@@ -1,31 +1,22 @@
-"""Taking the PTX out of a fat binary, where nvcc compresses it."""
+"""Taking the PTX and the cubins out of a fat binary, where nvcc compresses them."""
 
-import re
 from os import environ
 from pathlib import Path
 from shutil import which
 from subprocess import run
 from tempfile import TemporaryDirectory
+from typing import Literal
 
 from faultcuda._errors import Unmodelled
 
-_TARGET = re.compile(rb"^\s*\.target\s+sm_(\d+)(\d)([af]?)", re.MULTILINE)
 
-
-def ptx_in(image: bytes, capability: tuple[int, int]) -> bytes:
-    """Return the newest PTX that suits the device, or no bytes."""
+def extract(image: bytes, kind: Literal["ptx", "elf"]) -> list[bytes]:
+    """Return each part of that kind."""
     with TemporaryDirectory(prefix="faultcuda-") as folder:
-        Path(folder, "code.fatbin").write_bytes(image)
-        command = [_find_program(), "--extract-ptx", "all", "code.fatbin"]
+        (fat_binary := Path(folder, "code.fatbin")).write_bytes(image)
+        command = [_find_program(), f"--extract-{kind}", "all", fat_binary.name]
         run(command, cwd=folder, env={**environ, "LD_PRELOAD": ""}, capture_output=True)
-        texts = [path.read_bytes() for path in Path(folder).glob("*.ptx")]
-    usable = []
-    for text in texts:
-        if found := _TARGET.search(text):
-            target = int(found[1]), int(found[2])
-            fits = {b"a": target == capability, b"f": target[0] == capability[0]}.get(found[3], True)
-            usable += [(target, text)] if fits and target <= capability else []
-    return max(usable, default=(0, b""))[1]
+        return [path.read_bytes() for path in sorted(Path(folder).iterdir()) if path != fat_binary]
 
 
 def _find_program() -> str:

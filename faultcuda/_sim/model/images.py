@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from struct import error as StructError
 from struct import unpack_from
+from typing import NamedTuple
 
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.host import Host, SizedAddress
-from faultcuda._sim.model.cuobjdump import ptx_in
+from faultcuda._sim.model.cuobjdump import extract
+from faultcuda._sim.model.targets import Capability, Target
 from faultcuda._sim.status import INVALID_IMAGE, NO_BINARY_FOR_GPU, StatusError, require
 
 LARGEST_IMAGE = 1 << 30
@@ -16,6 +18,9 @@ _LINKED = 2  # a wrapper's version
 _UNITS = b"\x7funits"  # our own mark, before several fat binaries in a row
 _CUDA_MACHINE = 190
 _PTX_ENTRY, _COMPRESSED = 1, 0xA000
+_SUFFIXES = {0x100000: "a", 0x200000: "f"}  # by an entry's flag
+# libcudadevrt is linked in unasked. Its functions need the driver's own, so a kernel that calls one is refused.
+_DEVICE_RUNTIME = re.compile(rb"__cudaCDP2LaunchDeviceV2\s*\([^)]*\)\s*\{")
 _sources: dict[bytes, bytes] = {}
 
 
@@ -33,18 +38,18 @@ def read_image(host: Host, address: int) -> bytes:
     text = host.read_text(address)
     if text.startswith(_FATBIN_WRAPPER):
         version, image, units = unpack_from("<4xIQQ", host.read(address, 24))
-        return _read_units(host, units) if version == _LINKED else read_image(host, image)
+        return _read_linked(host, image, units) if version == _LINKED else read_image(host, image)
     if text.startswith((_ELF, _FATBIN)):
         return bytes(host.read(address, _binary_size(bytes(host.read(address, 64)))))
     return text
 
 
-def _read_units(host: Host, table: int) -> bytes:
-    """Return the fat binaries of the units that -rdc linked, since the linked one has only machine code."""
-    units = [_UNITS]
-    while address := unpack_from("Q", host.read(table + 8 * (len(units) - 1), 8))[0]:
-        units.append(read_image(host, address))
-    return b"".join(units)
+def _read_linked(host: Host, image: int, table: int) -> bytes:
+    """Return the fat binary that -rdc linked, which has only machine code, and after it those of its units."""
+    addresses = [image]
+    while address := unpack_from("Q", host.read(table + 8 * (len(addresses) - 1), 8))[0]:
+        addresses.append(address)
+    return _UNITS + b"".join(read_image(host, each) for each in addresses)
 
 
 def _binary_size(header: bytes) -> int:
@@ -58,38 +63,58 @@ def _binary_size(header: bytes) -> int:
     return size
 
 
-def ptx_of(image: bytes, capability: tuple[int, int]) -> bytes:
+def ptx_of(image: bytes, capability: Capability) -> bytes:
+    """Return the PTX to run. A StatusError's outputs may say why a device of that capability would refuse the image."""
     if image.startswith(_UNITS):
-        units, rest = [], image.removeprefix(_UNITS)
-        while rest:
-            units.append(ptx_of(rest, capability))
-            rest = rest[_binary_size(rest) :]
-        return _link(units)
-    if not image.startswith((_ELF, _FATBIN)):
-        text = image.partition(b"\0")[0]
-        require(re.match(rb"(?>(?:\s|//[^\n]*+|/\*.*?\*/)*)\.version", text, re.DOTALL), INVALID_IMAGE)
-        return text
-    size = _binary_size(image)
-    require(64 <= size <= len(image), INVALID_IMAGE)
-    image = image[:size]
-    if image.startswith(_ELF):
-        require(unpack_from("<H", image, 18)[0] == _CUDA_MACHINE, INVALID_IMAGE)
-        architecture = image[49] if image[8] >= 8 else image[48]  # it moved within the flags at ABI version 8
-        require(_runs_on(architecture, capability), NO_BINARY_FOR_GPU)
-        ptx = _from_cubin(image)
+        linked, *units = _fat_binaries_in(image)
+        ptx = _from_units(linked, units, capability)
+    elif image.startswith((_ELF, _FATBIN)):
+        size = _binary_size(image)
+        require(64 <= size <= len(image), INVALID_IMAGE)
+        ptx = (_from_lone_cubin if image.startswith(_ELF) else _from_fatbin)(image[:size], capability)
     else:
-        ptx = _from_fatbin(image, capability)
+        ptx = image.partition(b"\0")[0]
+        require(re.match(rb"(?>(?:\s|//[^\n]*+|/\*.*?\*/)*)\.version", ptx, re.DOTALL), INVALID_IMAGE)
     if not ptx:
+        what = "a unit that was linked into this image" if image.startswith(_UNITS) else "this image"
         raise Unmodelled(
-            "The simulator runs PTX, and this image has only machine code. Build it with PTX too, as "
+            f"The simulator runs PTX, and {what} has only machine code or LTO-IR. Build it with PTX too, as "
             "`nvcc -arch=sm_90` does, or with -lineinfo, or compile it with NVRTC in this process."
         )
     return ptx
 
 
-def _runs_on(architecture: int, capability: tuple[int, int]) -> bool:
-    major, minor = divmod(architecture, 10)
-    return major == capability[0] and minor <= capability[1]
+def _fat_binaries_in(image: bytes) -> Iterator[bytes]:
+    start = len(_UNITS)
+    while start < len(image):
+        size = _binary_size(image[start : start + 64].ljust(64))
+        require(size, INVALID_IMAGE)
+        yield image[start : start + size]
+        start += size
+
+
+def _from_units(linked: bytes, units: list[bytes], capability: Capability) -> bytes:
+    """Return the units' PTX as one module, or else what the image that was linked from them holds."""
+    # With no machine code to link, the driver would compile and link the units' PTX.
+    is_linked = any(each.runs_on(capability) for each in _entries(linked))
+    texts = []
+    for unit in units:
+        if not is_linked:
+            _require_code(unit, capability)
+        texts.append(_ptx_in_fatbin(unit, capability))
+    if all(texts):
+        return _link([text for text in texts if not _DEVICE_RUNTIME.search(text)])
+    return _ptx_in_fatbin(linked, capability)
+
+
+def _from_lone_cubin(image: bytes, capability: Capability) -> bytes:
+    require(unpack_from("<H", image, 18)[0] == _CUDA_MACHINE, INVALID_IMAGE)
+    require(_cubin_target(image).machine_code_runs_on(capability), NO_BINARY_FOR_GPU)
+    return _from_cubin(image)
+
+
+def _cubin_target(image: bytes) -> Target:
+    return Target(image[49] if image[8] >= 8 else image[48])  # it moved within the flags at ABI version 8
 
 
 def _from_cubin(image: bytes) -> bytes:
@@ -118,18 +143,55 @@ def _sections(image: bytes) -> list[tuple[bytes, bytes]]:
         raise StatusError(INVALID_IMAGE) from None
 
 
-def _from_fatbin(image: bytes, capability: tuple[int, int]) -> bytes:
-    usable = sorted(
-        (architecture, payload.partition(b"\0")[0] if is_ptx and not compressed else _from_cubin(payload))
-        for is_ptx, architecture, compressed, payload in _entries(image)
-        if (divmod(architecture, 10) <= capability if is_ptx else _runs_on(architecture, capability))
-    )
-    require(usable, NO_BINARY_FOR_GPU)
-    plain = _sources.get(image) or next((ptx for _, ptx in reversed(usable) if ptx), b"")
-    return plain or ptx_in(image, capability)
+def _from_fatbin(image: bytes, capability: Capability) -> bytes:
+    _require_code(image, capability)
+    return _ptx_in_fatbin(image, capability)
 
 
-def _entries(image: bytes) -> Iterator[tuple[bool, int, bool, bytes]]:
+def _require_code(image: bytes, capability: Capability) -> None:
+    entries = list(_entries(image))
+    if not any(each.runs_on(capability) for each in entries):
+        targets = sorted({each.target for each in entries})
+        require(targets, NO_BINARY_FOR_GPU)
+        built, device, cure = ", ".join(map(str, targets)), "{}{}".format(*capability), targets[-1].capability
+        why = f"it was built for {built}, and the simulated GPU is sm_{device}."
+        raise StatusError(NO_BINARY_FOR_GPU, f"{why} To simulate another, give --sim-capability={cure[0]}.{cure[1]}.")
+
+
+def _ptx_in_fatbin(image: bytes, capability: Capability) -> bytes:
+    return _sources.get(image) or next(filter(None, _candidates(image, capability)), b"")
+
+
+def _candidates(image: bytes, capability: Capability) -> Iterator[bytes]:
+    """Yield the PTX that could stand for a fat binary's code on a device, with the best and the cheapest first."""
+    entries = sorted(_entries(image), reverse=True)
+    usable = [each for each in entries if each.runs_on(capability)]
+    for each in usable:
+        if not each.is_compressed:
+            yield each.payload.partition(b"\0")[0] if each.is_ptx else _from_cubin(each.payload)
+    texts = extract(image, "ptx") if any(each.is_ptx for each in entries) else []
+    by_target = sorted((Target.of_ptx(text), text) for text in texts)
+    yield from (text for target, text in reversed(by_target) if target.ptx_runs_on(capability))
+    if any(each.is_compressed and not each.is_ptx for each in usable):
+        cubins = sorted(extract(image, "elf"), key=_cubin_target, reverse=True)
+        yield from (_from_cubin(each) for each in cubins if _cubin_target(each).machine_code_runs_on(capability))
+    # The device would run the machine code. PTX for a later one, as -arch=all leaves, comes from the same source.
+    yield from (text for target, text in by_target if not target.suffix)
+
+
+class _Entry(NamedTuple):
+    """One of the forms in which a fat binary holds its code."""
+
+    target: Target
+    is_ptx: bool
+    is_compressed: bool
+    payload: bytes
+
+    def runs_on(self, device: Capability) -> bool:
+        return self.target.ptx_runs_on(device) if self.is_ptx else self.target.machine_code_runs_on(device)
+
+
+def _entries(image: bytes) -> Iterator[_Entry]:
     (offset,) = unpack_from("<H", image, 6)
     while offset < len(image):
         try:
@@ -138,4 +200,5 @@ def _entries(image: bytes) -> Iterator[tuple[bool, int, bool, bytes]]:
             raise StatusError(INVALID_IMAGE) from None
         require(header, INVALID_IMAGE)
         offset += header + size
-        yield kind == _PTX_ENTRY, architecture, bool(flags & _COMPRESSED), image[offset - size : offset]
+        target = Target(architecture, next((suffix for flag, suffix in _SUFFIXES.items() if flags & flag), ""))
+        yield _Entry(target, kind == _PTX_ENTRY, bool(flags & _COMPRESSED), image[offset - size : offset])
