@@ -1,11 +1,17 @@
 """The option `accept=KIND` or `accept=KIND:PLACE`."""
 
+import glob
+import linecache
+import os
+import re
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from faultcuda._errors import UsageError
 from faultcuda._faults import Place, read_place
 from faultcuda._options.values import read_kind
-from faultcuda._records import Finding
+from faultcuda._records import Finding, Stack, source_of, user_frames
 
 
 class Acceptance(NamedTuple):
@@ -21,7 +27,24 @@ class Acceptance(NamedTuple):
 
     def covers(self, finding: Finding) -> bool:
         stack = finding.stack or (finding.call.stack if finding.call else ())
-        return finding.kind == self.kind and (self.place is None or self.place.matches((*finding.cause, *stack)))
+        place, frames = self.place, (*finding.cause, *stack)
+        return finding.kind == self.kind and (not place or place.matches(frames) or _is_in_macro(place, stack))
 
     def __str__(self) -> str:
         return f"accept={self.kind}" + (f":{self.place}" if self.place else "")
+
+
+def _is_in_macro(place: Place, stack: Stack) -> bool:
+    """A macro leaves no frame. So look for its name, or for those that a header defines, in the line that used it."""
+    line = next(iter(user_frames(stack)), None)
+    if line is None or line.path.endswith(".py") or place.line:
+        return False
+    macros = {place.name} if place.name else _macros_of(place.file)
+    return not macros.isdisjoint(re.findall(r"\b([A-Za-z_]\w*)\s*\(", source_of(line)))
+
+
+@cache
+def _macros_of(file: str) -> set[str]:
+    paths = [Path(file)] if os.path.isfile(file) or os.path.isabs(file) else Path().rglob(glob.escape(file))
+    lines = (line for path in paths for line in linecache.getlines(str(path.absolute())))
+    return {name for line in lines for name in re.findall(r"^\s*#\s*define\s+(\w+)\(", line)}

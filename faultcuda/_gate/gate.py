@@ -1,6 +1,7 @@
 """Deciding whether a run passes."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,13 +60,13 @@ class Gate:
             report.failures.append(self._reporter_failure(error))
             return [*map(str, report.findings), *(f"Gate failed: {reason}" for reason in report.failures)]
 
-    def close(self, results: list[Result], interrupted: bool) -> Report:
-        """Judge the whole run, and write the baseline and the reports."""
+    def close(self, results: list[Result], interrupted: bool, failures: Sequence[str] = ()) -> Report:
+        """Judge the whole run, and write the baseline and the reports. `failures` are its runner's own reasons."""
         ordered, options = sorted(results, key=lambda result: result.id), self._options
         report = Report(self._device, self._root, ordered, interrupted, strict=options.strict)
         doubt = reasons.proves_nothing(report, options)
-        failures = reasons.new_findings(report, options), doubt or reasons.low_coverage(report, options)
-        report.failures = list(filter(None, failures))
+        found = reasons.new_findings(report, options), doubt or reasons.low_coverage(report, options)
+        report.failures = [*filter(None, found), *failures]
         if self._baseline:
             self._review_baseline(self._baseline, report, conclusive=not doubt)
         for path in self._reports:

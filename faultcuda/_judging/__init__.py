@@ -3,10 +3,11 @@
 from .hooks import empty_pools, hookimpl, load_plugins
 from .judge import Judge, identity, merge, summarize
 from .project import Project
-from .trial import Subject, Trial
+from .trial import NativeTest, Subject, Trial
 
 __all__ = [
     "Judge",
+    "NativeTest",
     "Project",
     "Subject",
     "Trial",

@@ -22,7 +22,7 @@ class Attribution:
         self._project, self._subject = project, subject
         self._recorded: dict[Frame, Frame] = {}
         self._mark_frame = cache(self._new_frame)
-        self._mark_stack = cache(lambda stack: tuple(map(self._mark_frame, stack)))
+        self._mark_stack = cache(lambda stack: tuple(map(self._mark_frame, self._without_the_framework(stack))))
 
     def mark(self, record: T) -> T:
         """Return the record with `vendor` set rightly on each frame in it."""
@@ -41,6 +41,14 @@ class Attribution:
     def as_recorded(self, stack: Stack) -> Stack:
         """Return a marked stack as the shim gave it."""
         return tuple(self._recorded.get(frame, frame) for frame in stack)
+
+    def _without_the_framework(self, stack: Stack) -> Stack:
+        """Leave out a C++ framework's frames, and the `main` that called it."""
+        native = self._subject.native
+        inside = [index for index, frame in enumerate(stack) if native.is_the_frameworks(frame)] if native else []
+        return (
+            tuple(frame for index, frame in enumerate(stack[: inside[-1]]) if index not in inside) if inside else stack
+        )
 
     def _new_frame(self, frame: Frame) -> Frame:
         if self._subject.owns(frame):

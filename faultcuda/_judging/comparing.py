@@ -37,6 +37,9 @@ def mentions(text: str, error: Error) -> bool:
     """Return whether the text has the error's name, the runtime's words for it, or its number as a status."""
     number, words = f"({error.runtime}|{error.driver})", error.description().lower()
     as_number = rf"^assert (not )?{number}( == 0)?$|\b(err|error|code|status)\W{{1,3}}{number}\b(?!\.\d)"
+    # How GoogleTest, and then Catch2 and doctest, show a status that was compared with success.
+    if re.search("cudaSuccess|CUDA_SUCCESS", text):
+        as_number += rf"|Which is: {number}$|^{number} == 0$|^0 == {number}$|actual: {number} vs"
     return (
         any(name in text for name in error.spellings())
         or bool(words and words in text.lower())

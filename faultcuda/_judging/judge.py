@@ -64,6 +64,9 @@ class Judge:
         else:
             finding.owner = PROJECT
             finding.cause = finding.cause or cause_in_project(self.subject, finding, failed)
+        # C++ has no traceback to show whether a test checked its own call before it went on.
+        if self.subject.native and trial.control and finding.call and self.subject.owns(finding.call.site):
+            finding.severity = Severity.WARNING
 
 
 def summarize(name: str, run: Run, findings: list[Finding]) -> Result:

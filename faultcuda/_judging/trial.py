@@ -1,8 +1,10 @@
 """What a check is shown."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from faultcuda._catalog import Error, find_error
 from faultcuda._faults import EXIT, Fault, Place, parse_spec
@@ -12,6 +14,13 @@ from .comparing import go_alike, mentions, said_beyond
 
 _TEST_FILE = re.compile(r"(conftest|test_.*|.*_test)\.py")
 _INLINE_SCOPES = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>", "<lambda>", "<locals>")
+
+
+class NativeTest(NamedTuple):
+    """How to read the stacks of a test in a C++ suite."""
+
+    owns: Callable[[Frame], bool]
+    is_the_frameworks: Callable[[Frame], bool]
 
 
 @dataclass(frozen=True)
@@ -26,12 +35,14 @@ class Subject:
     raises: tuple[str, ...] = ()
     """The exception classes that a sweep expects, each as `module.name`."""
     caches: tuple[Place, ...] = ()
+    native: NativeTest | None = None
+    """Only for a test of a C++ suite."""
 
     def owns(self, frame: Frame | None) -> bool:
         """Whether the line is in the test's own body."""
         if frame is None:
             return False
-        if frame.path.startswith("<doctest "):
+        if frame.path.startswith("<doctest ") or (self.native and self.native.owns(frame)):
             return True
         scopes = frame.function.split(".")
         while len(scopes) > 1 and scopes[-1] in _INLINE_SCOPES:
@@ -103,8 +114,13 @@ class Trial:
     def shows(self, call: Call) -> bool:
         """Return whether a failed call's error is in the test's exception, or in what a command printed."""
         run = self.run
-        lines = said_beyond(run, self.control or Run()) if self.subject.is_command else []
+        lines = said_beyond(run, self.control or Run()) if self.subject.is_command or self._fails_unheard else []
         return mentions("\n".join([run.raised.message if run.raised else "", *lines]), find_error(call.error))
+
+    @property
+    def _fails_unheard(self) -> bool:
+        """Whether a C++ test failed outside of its framework, as when `main` returns early."""
+        return bool(self.subject.native) and self.run.outcome == Outcome.FAILED and not self.run.raised
 
     def follows_a_refused_release(self, call: Call) -> bool:
         """Return whether CUDA would not release this kind of resource, once faultcuda had refused another release."""

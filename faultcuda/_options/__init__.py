@@ -70,6 +70,9 @@ class Options:
         one_of("quick", "sites", "full"),
         "quick shares trials among tests that make the same calls; full fails every call with each documented error",
     )
+    tests: str = _option(
+        "auto", "auto|none", one_of("auto", "none"), "none takes a C++ test program or ctest as one command"
+    )
     only: tuple[str, ...] = _option((), "PATH", read_text, "sweep only the calls made from this file or folder")
     own: tuple[str, ...] = _option(
         (), "PATH|PACKAGE", read_text, "more code whose bugs fail the gate, such as an installed package"
@@ -111,7 +114,7 @@ class Options:
 
     def replaying(self, device: str, specs: tuple[str, ...], strict: bool) -> "Options":
         """What a replay command needs of these."""
-        names = "timeout", "caches", "sim_memory", "sim_capability", "sim_devices"
+        names = "tests", "timeout", "caches", "sim_memory", "sim_capability", "sim_devices"
         kept = {name: getattr(self, name) for name in names}
         return Options(device=device, inject=specs, strict=strict, own=(*self.own, *self.only), **kept)
 

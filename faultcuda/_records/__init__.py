@@ -2,6 +2,7 @@
 
 from .calls import Call, Frame, Stack, user_frames
 from .codec import from_json, to_json
+from .names import plain_name
 from .report import Group, Report, Site
 from .results import PROJECT, Attempt, Finding, Handler, Result, Severity, Verdict
 from .runs import BadRelease, ChildProcess, Firing, Hazard, Outcome, Raised, Reached, RealError, Run, StaleRead
@@ -36,6 +37,7 @@ __all__ = [
     "Verdict",
     "enclosing_lines",
     "from_json",
+    "plain_name",
     "project_path",
     "source_of",
     "to_json",

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from faultcuda._catalog import KINDS, Effect, describe
 
+from .names import short_name
+
 
 class Frame(NamedTuple):
     path: str
@@ -30,11 +32,11 @@ class Frame(NamedTuple):
         """`lib.py:80`, relative to `root` where it lies below it."""
         path = Path(self.path)
         shown = str(path.relative_to(root) if path.is_relative_to(root) else path)
-        return f"{shown}:{self.line}" if self.line else f"{shown}:{self.function}".removesuffix(":")
+        return f"{shown}:{self.line}" if self.line else f"{shown}:{short_name(self.function)}".removesuffix(":")
 
     def describe(self, root: Path) -> str:
         """Return `lib.py:80 in load`. A frame with no line has its function in its location already."""
-        return self.location(root) + (f" in {self.function}" if self.line and self.function else "")
+        return self.location(root) + (f" in {short_name(self.function)}" if self.line and self.function else "")
 
 
 Stack = tuple[Frame, ...]
@@ -61,11 +63,18 @@ class Call:
     thread: str = ""
     error: str = ""
     """The name of the error that it returned, if any."""
+    test: int = 0
+    """In a single run of a C++ suite, the number of the test that made it."""
 
     @property
     def site(self) -> Frame | None:
         """The user's line that made the call."""
         return next(iter(user_frames(self.stack)), None)
+
+    @property
+    def short_kernel(self) -> str:
+        """Its kernel's name, cut to fit a line."""
+        return short_name(self.kernel)
 
     @property
     def vendor_library(self) -> str:

@@ -8,6 +8,9 @@ from faultcuda._errors import InternalError
 
 from .calls import Call, Stack
 
+NATIVE_ASSERTION, NATIVE_EXCEPTION = "c++.failed assertion", "c++.exception"
+"""The types of what a C++ test fails with."""
+
 
 class Outcome(StrEnum):
     """How a run ended. Each is equal to its text."""

@@ -11,6 +11,9 @@ class Progress:
         self._name, self._show = name, show
         self._shown = time.monotonic()
 
+    def turn_to(self, name: str) -> None:
+        self._name = name
+
     def __call__(self, done: int, total: int) -> None:
         if time.monotonic() - self._shown >= _SECONDS:
             self._shown = time.monotonic()

@@ -2,10 +2,11 @@
 
 import ast
 import linecache
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from faultcuda.plugin import Call, Finding, Frame, Run, Severity, Trial, format_size, hookimpl
+from faultcuda.plugin import Call, Finding, Frame, Run, Severity, Trial, format_size, hookimpl, source_of
 
 from .wording import resource
 
@@ -66,7 +67,9 @@ def _severity(trial: Trial, call: Call, count: int) -> Severity | None:
         # A command cannot be repeated in one process, so nothing shows whether the excess would grow.
         usual = sum(each.stack_id == call.stack_id for each in control.survivors) if control else 0
         return Severity.WARNING if is_command and 0 < usual < count else None
-    is_doubtful = is_command and (not run.fired or _may_race_with_exit(trial, call))
+    is_doubtful = (is_command and not run.fired) or (
+        (is_command or trial.subject.native) and _may_race_with_exit(trial, call)
+    )
     return Severity.WARNING if is_doubtful or _belongs_to_the_test(trial, call) else Severity.ERROR
 
 
@@ -108,6 +111,7 @@ def _belongs_to_the_test(trial: Trial, call: Call) -> bool:
         or release.function != fault_line.function
         or release.line <= fault_line.line
         or _always_runs(release)
+        or (subject.native and _is_left_to_a_destructor(control, call, release))
     ):
         return False
     # What the failing statement acquired is half built, and not yet the test's, unless its owner came before.
@@ -131,6 +135,13 @@ def _thread_of(stack: tuple[Frame, ...]) -> str:
 
 def _own_line(trial: Trial, stack: tuple[Frame, ...]) -> Frame | None:
     return next((frame for frame in reversed(stack) if trial.subject.owns(frame)), None)
+
+
+def _is_left_to_a_destructor(control: Run, call: Call, release: Frame) -> bool:
+    """Return whether a C++ test's line releases it only by ending a variable's life, as an early return does too."""
+    stack = next(each.released_from for each in control.reached if each.call.stack_id == call.stack_id)
+    called = stack[: stack.index(release)][-1:]
+    return any("~" in frame.function for frame in called) and not re.search(r"\bdelete\b", source_of(release))
 
 
 def _always_runs(frame: Frame) -> bool:

@@ -45,7 +45,9 @@ def _failed_rerun(trial: Trial) -> Iterator[Finding]:
     if rerun is None or rerun.outcome != Outcome.FAILED or rerun.unmodelled:
         return
     stack = rerun.raised.stack if rerun.raised else ()
-    how = f"failed at {subject.where(stack)} with {rerun.raised}" if rerun.raised else "failed"
+    how = (
+        "failed" + (f" at {subject.where(stack)}" if stack else "") + (f" with {rerun.raised}" if rerun.raised else "")
+    )
     is_in_the_test = subject.owns(next((frame for frame in stack if not frame.vendor), None))
     # The error skipped the test's own cleaning up.
     severity = Severity.WARNING if any(subject.owns(call.site) for call in trial.run.survivors) else Severity.ERROR
@@ -78,6 +80,8 @@ def _never_gets_back(trial: Trial) -> Iterator[Finding]:
     run, control, failed = trial.run, trial.control, trial.failed_call
     if control is None or failed is None or failed.is_release or run.outcome != Outcome.FAILED or run.fired[1:]:
         return
+    if trial.subject.native and run.raised and trial.shows(failed):
+        return  # The loop is the framework's, over the test's sections.
     usual, calls = control.calls_by_stack(), run.calls_by_stack()
     later = [each for each in run.reached if each.after_fault and each.call.can_do_work]
     if usual[failed.stack_id] <= calls[failed.stack_id] or any(each.call.stack_id == failed.stack_id for each in later):

@@ -23,6 +23,8 @@ def stale_read(trial: Trial) -> Finding | None:
     run = trial.run
     if not run.fired or not trial.recoverable:
         return None
+    if trial.subject.native:
+        return _read_in_native_code(trial)
     if run.raised:
         return _read_in_python(trial, run.raised) if run.outcome == Outcome.FAILED else None
     return _read_in_native_code(trial) if trial.subject.is_command else None

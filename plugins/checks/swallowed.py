@@ -18,6 +18,13 @@ _NONE_AS_AN_ARRAY = "array(None, dtype=object)"
 _FLAG = re.compile(
     r"(assert )?((not )?(True|False)( (is|==) (not )?(true|false))?|not \d+|-1 [!=>]=? \d+|\d+ [!=]= 0)$", re.I
 )
+# The same for GoogleTest, Catch2 and doctest, which show an expression's text and then its values.
+_NATIVE_SIGNAL = re.compile(
+    r"Success|SUCCESS|\b(k?Ok|OK|ok\(\)|is_ok|isOk|k?NoError|no_error|NO_ERROR|nullptr|NULL|nullopt|has_value)\b|_OK\b"
+    r"|\b(status|err(or)?(_code)?|ec|rc)\b|[1248]-byte object <|\{\?\}|^Death test: (?!.*failed to die)"
+)
+_NATIVE_FLAG = re.compile(r"\b(true|false)\b|^  (0|-1)$|[!=>]= (0|-1)$|^0 == |Which is: -1$|^-1 ", re.MULTILINE)
+_LINES_OF_AN_ASSERTION = 5
 _COMPUTED = re.compile(r"where (?:np\.)?(?:True|False|-?\d+)_? = (.*)")
 
 
@@ -55,14 +62,21 @@ def _ignored(trial: Trial) -> Finding | None:
     what, evidence = "ignored", _SAME_AS_TWIN
     if said := trial.said:
         what, evidence = "only logged", f"{evidence}, but for the message {said[0]!r}"
-    details = first_line(trial.run.raised) if trial.run.raised else ""
-    return Finding("swallowed", f"the error was {what}, and {effect}", details=details, evidence=evidence)
+    return Finding("swallowed", f"the error was {what}, and {effect}", details=_details(trial), evidence=evidence)
+
+
+def _details(trial: Trial) -> str:
+    """A C++ framework gives the values on further lines."""
+    raised = trial.run.raised
+    if raised and trial.subject.native:
+        return "\n".join(str(raised).splitlines()[:_LINES_OF_AN_ASSERTION])
+    return first_line(raised) if raised else ""
 
 
 def _effect(trial: Trial) -> str:
     run = trial.run
     if run.raised:
-        return f"the test then failed at {trial.subject.where(run.raised.stack)}"
+        return "the test then failed" + (f" at {trial.subject.where(run.raised.stack)}" if run.raised.stack else "")
     return f"it then exited with status {run.exit_code}" if run.exit_code else "it printed a wrong result"
 
 
@@ -99,16 +113,18 @@ def _failed_assertion(trial: Trial, raised: Raised, failed: Call) -> Finding | N
     subject = trial.subject
     is_reported = raised.chained or trial.shows(failed) or subject.owns(failed.site)
     has_a_signal = _SIGNAL.search(first_line(raised)) or _NONE_AS_AN_ARRAY in raised.message
+    if subject.native:
+        has_a_signal = bool(_NATIVE_SIGNAL.search(raised.message))
     if is_reported or has_a_signal or not is_own_assertion(trial, raised, failed):
         return None
     where = f" at {subject.where(raised.stack)}" if raised.stack else ""
     message = f"no error reached the test, which failed its own check{where}"
-    finding = Finding("swallowed", message, details=first_line(raised))
+    finding = Finding("swallowed", message, details=_details(trial))
     if _has_a_dead_thread(trial.run):
         finding.evidence = _DEAD_THREAD
     elif said := trial.said:
         finding.severity, finding.evidence = Severity.WARNING, f"all that told of the error was {said[0]!r}"
-    elif _may_be_a_status(raised, failed):
+    elif _NATIVE_FLAG.search(raised.message) if subject.native else _may_be_a_status(raised, failed):
         finding.severity, finding.evidence = Severity.WARNING, "the value that the test checked may be a status"
     elif trial.run.twin:
         finding.evidence = "the code noticed the failure, and gave no exception, status, log record or warning"

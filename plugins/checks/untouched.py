@@ -15,7 +15,9 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
     if not run.has_died:
         yield from (replace(each, evidence="the fault was armed, and failed no call") for each in _not_fired(trial))
     failed, control = trial.failed_call, trial.control
-    if control and failed and not failed.is_release and _looks_the_same(run, control) and not trial.said:
+    if not control or not failed or any(each.call.stack_id == failed.stack_id for each in control.real_errors):
+        return  # A call that fails without faults too changes nothing by failing.
+    if not failed.is_release and _looks_the_same(run, control) and not trial.said:
         message = "nothing changed at all, so its status is probably not checked"
         evidence = "it made the same calls, said the same and ended as it does without faults"
         yield Finding("unnoticed", message, severity=Severity.WARNING, evidence=evidence)
@@ -52,7 +54,7 @@ def _not_fired(trial: Trial) -> Iterator[Finding]:
 
 
 def _describe(trial: Trial, call: Call) -> str:
-    return f"{call.function}{f' of {call.kernel}' if call.kernel else ''} at {trial.subject.where(call)}"
+    return f"{call.function}{f' of {call.short_kernel}' if call.kernel else ''} at {trial.subject.where(call)}"
 
 
 def _looks_the_same(run: Run, control: Run) -> bool:

@@ -8,7 +8,7 @@ from faultcuda.plugin import Call, Finding, Outcome, Raised, Trial, hookimpl, so
 from .stale_errors import stale_read
 
 _ASSERTIONS = {"builtins.AssertionError", "builtins.Failed", "_pytest.outcomes.Failed"}
-_WRONG_OUTPUT = "doctest.DocTestFailure"
+_OF_THE_FRAMEWORK = {"doctest.DocTestFailure", "c++.failed assertion"}
 _ACCIDENTS = {"builtins.TypeError", "builtins.AttributeError", "builtins.NameError", "builtins.LookupError"}
 
 
@@ -59,7 +59,7 @@ def is_own_assertion(trial: Trial, raised: Raised, failed: Call) -> bool:
     """Return whether it is an assertion of the test, or of a helper that did not get the failed call's status."""
     subject = trial.subject
     frames = [frame for frame in raised.stack if not frame.vendor]
-    if _WRONG_OUTPUT in raised.types:
+    if not _OF_THE_FRAMEWORK.isdisjoint(raised.types):
         return True
     if _ASSERTIONS.isdisjoint(raised.types) or not frames:
         return False

@@ -24,6 +24,8 @@ def faultcuda_render(report: Report, path: Path) -> str | None:
             _add(case, "failure", faultcuda_describe(failing, report.root), message=_brief(failing))
         elif result.outcome in (Outcome.SKIPPED, Outcome.XFAILED):
             _add(case, "skipped", message=result.outcome)
+        elif not result.outcome:
+            _add(case, "skipped", message="interrupted" if report.interrupted else "its outcome is not known")
         elif result.outcome not in (Outcome.PASSED, Outcome.XPASSED):
             _add(case, "error", message=f"It {result.outcome}.")
         if output := [*result.notes, *[faultcuda_describe(others, report.root)] * bool(others)]:

@@ -43,7 +43,7 @@ def place(frame: Frame | None, root: Path) -> str:
 
 
 def callee(call: Call) -> str:
-    return f"{call.function} of {call.kernel}" if call.kernel else call.function
+    return f"{call.function} of {call.short_kernel}" if call.kernel else call.function
 
 
 def failure(call: Call) -> str:

@@ -3,7 +3,7 @@
 Importing this loads neither CUDA nor NumPy.
 """
 
-from .commands import environment, read, read_children, thread_stacks
+from .commands import environment, read, read_children, read_rounds, tests_ended, thread_stacks
 from .interpreter import python_frames_problem
 from .library import problem
 from .session import Native, SharedTally, attach
@@ -24,5 +24,7 @@ __all__ = [
     "python_frames_problem",
     "read",
     "read_children",
+    "read_rounds",
+    "tests_ended",
     "thread_stacks",
 ]

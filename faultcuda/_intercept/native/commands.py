@@ -5,7 +5,8 @@ import os
 import re
 import signal
 import time
-from collections.abc import Sequence
+from bisect import bisect
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +24,12 @@ _POLL, _MOST_POLLS = 0.05, 40
 
 
 def environment(
-    folder: Path, faults: Sequence[Fault], device: str, whole_stacks: bool, holds_streams: bool = False
+    folder: Path,
+    faults: Sequence[Fault],
+    device: str,
+    whole_stacks: bool,
+    holds_streams: bool = False,
+    given: Mapping[str, str] = os.environ,
 ) -> dict[str, str]:
     """The variables to add to a command's, so that it and all that it starts write their traces to `folder`."""
     folder, driver = folder.absolute(), library.find_driver(device)
@@ -45,9 +51,9 @@ def environment(
         matcher.VARIABLE: matcher.address().decode(),
         "FAULTCUDA_WHOLE_STACKS": "1" if whole_stacks else "",
         "FAULTCUDA_HOLDS_STREAMS": "1" if holds_streams else "",
-        "LD_PRELOAD": f"{stand_ins}:{os.environ.get('LD_PRELOAD', '')}".rstrip(":"),
+        "LD_PRELOAD": f"{stand_ins}:{given.get('LD_PRELOAD', '')}".rstrip(":"),
         # Otherwise a program that was built with AddressSanitizer refuses to start behind any preloaded library.
-        "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}".rstrip(":"),
+        "ASAN_OPTIONS": f"verify_asan_link_order=0:{given.get('ASAN_OPTIONS', '')}".rstrip(":"),
     }
 
 
@@ -59,21 +65,54 @@ def inherited_specs() -> list[str]:
     return []
 
 
-def read(folder: Path, main_pid: int = 0) -> Run:
-    """What the processes that wrote to `folder` did, even if they crashed."""
+def read(folder: Path, main_pid: int = 0, numbers: Mapping[tuple[str, ...], int] | None = None) -> Run:
+    """What the processes that wrote to `folder` did, even if they crashed.
+
+    With `numbers`, each process is the test whose number its command line has there, or else -1.
+    """
+    traces = _load_all(folder)
+    for trace in traces if numbers else ():
+        trace.first_test = (numbers or {}).get(trace.arguments(), -1)
+    return _combine(traces, main_pid)
+
+
+def read_rounds(folder: Path, main_pid: int, ends: Sequence[int]) -> list[Run]:
+    """Return a run for each round that ended at these times, and one for all that came after."""
+    rounds: list[list[Trace]] = [[] for _ in range(len(ends) + 1)]
+    for trace in _load_all(folder):
+        number = bisect(ends, trace.head.started)
+        trace.head.unwound |= trace.head.pid == main_pid and number < len(ends)
+        rounds[number].append(trace)
+    return [_combine(traces, main_pid) for traces in rounds]
+
+
+def tests_ended(folder: Path, pid: int) -> int:
+    """Return how many tests of a C++ suite the process got to the end of."""
+    return max((trace.head.tests_ended for trace in _load_all(folder) if trace.head.pid == pid), default=0)
+
+
+def _load_all(folder: Path) -> list[Trace]:
+    """CUDA refuses every call of a child that inherited it, so none of them can be failed in another way."""
+    traces = (trace for trace in map(Trace.load, folder.glob("*.trace")) if not trace.head.has_inherited_cuda)
+    return sorted(traces, key=lambda each: each.head.started)
+
+
+def _combine(traces: list[Trace], main_pid: int) -> Run:
     run = Run()
     crash_of_main: Stack = ()
-    for trace in sorted(map(Trace.load, folder.glob("*.trace")), key=lambda each: each.head.started):
-        # CUDA refuses every call of such a child, so none of them can be failed in another way.
-        if not trace.head.has_inherited_cuda:
-            # `exit` skips the destructors of local variables, so what it leaves proves nothing.
-            has_unwound = trace.head.unwound and not trace.head.log.crash
-            part = trace.summarize(with_survivors=has_unwound)
-            run.absorb(part if has_unwound else replace(part, open_captures=[]))
-            if trace.head.pid == main_pid:
-                crash_of_main = part.ending_stack
+    for trace in traces:
+        run.absorb(part := _summarize(trace))
+        if trace.head.pid == main_pid:
+            crash_of_main = part.ending_stack
     run.reached, run.ending_stack = merge(run.reached), crash_of_main or run.ending_stack
     return run
+
+
+def _summarize(trace: Trace) -> Run:
+    """`exit` skips the destructors of local variables, so what it leaves proves nothing."""
+    has_unwound = trace.head.unwound and not trace.head.log.crash
+    part = trace.summarize(with_survivors=has_unwound)
+    return part if has_unwound else replace(part, open_captures=[])
 
 
 def read_children(folder: Path) -> dict[int, ChildProcess]:

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -61,6 +62,15 @@ class Binary:
                 if address < symbol["st_value"] + symbol["st_size"]:
                     return symbol.name.encode()
         return b""
+
+    def symbols_named(self, pattern: bytes) -> list[tuple[int, int]]:
+        """Return the address and the size of each symbol that it defines, if the pattern matches the whole name."""
+        if not self._table:
+            return []
+        with _as_value_error():
+            names = {each.start() for each in re.finditer(pattern + rb"\0", self._table.stringtable.data())}
+            symbols = iter_unpack("I2xHQQ", self._table.data() if names else b"")
+            return sorted({(start, size) for name, section, start, size in symbols if name in names and section})
 
     @cached_property
     def _functions(self) -> tuple[Sequence[int], Sequence[int]]:

@@ -4,6 +4,7 @@ import ctypes
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -26,13 +27,19 @@ _HELD = "work ran late, and the last to do so was queued at {0}"
 
 def merge(parts: Iterable[Reached]) -> list[Reached]:
     """Sites that differ only in their process, their kernel or frames that are left out are one stack."""
-    merged: dict[tuple[str, str | None], Reached] = {}
+    merged: dict[tuple[str, str | None, int], Reached] = {}
     for part in parts:
-        key = part.call.stack_id, part.call.family
+        key = part.call.stack_id, part.call.family, part.call.test
         before = merged.get(key) or Reached(part.call, 0)
         count, after_fault = before.count + part.count, before.after_fault + part.after_fault
         merged[key] = Reached(before.call, count, part.released_from or before.released_from, after_fault)
     return list(merged.values())
+
+
+@lru_cache(maxsize=4096)
+def _describe(function: str, frames: tuple[RawFrame, ...]) -> tuple[Stack, str]:
+    """Each trial of a test has much the same stacks."""
+    return shortened(describe_stack(frames)), stack_id(function, frames)
 
 
 class Trace:
@@ -41,6 +48,7 @@ class Trace:
         self._shift = address - self.head.address
         self._frames: dict[int, RawFrame] = {}
         self._calls: dict[int, Call] = {}
+        self.first_test = 0
 
     @classmethod
     def load(cls, path: Path) -> "Trace":
@@ -90,6 +98,10 @@ class Trace:
             has_inherited_cuda=inherits,
             refused_calls=[self._event(event) for event in errors if event.status == status.NOT_INITIALIZED],
         )
+
+    def arguments(self) -> tuple[str, ...]:
+        start = ctypes.addressof(self.head) + type(self.head).arguments.offset
+        return tuple(os.fsdecode(ctypes.string_at(start, self.head.arguments_size)).split("\0")[:-1])
 
     def resources(self) -> list[Any]:
         """The live ones, newest first."""
@@ -200,10 +212,10 @@ class Trace:
             self._calls[pointer] = Call(
                 function.name,
                 None if site.frees_null else function.family,
-                shortened(describe_stack(frames)),
-                stack_id(function.name, frames),
+                *_describe(function.name, tuple(frames)),
                 kind.name if kind else "",
                 kernel=demangle(self._text(site.kernel)),
+                test=self.first_test + site.test,
             )
         return self._calls[pointer]
 

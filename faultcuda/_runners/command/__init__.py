@@ -1,7 +1,9 @@
 """Running any command under faults, once or as a sweep."""
 
+from .cases import CommandTest
 from .foreground import run_in_foreground
-from .frameworks import CommandTest, list_tests
-from .runner import CommandRunner
+from .listing import list_tests
+from .replay import replay_command
+from .sweeps import CommandSweep
 
-__all__ = ["CommandRunner", "CommandTest", "list_tests", "run_in_foreground"]
+__all__ = ["CommandSweep", "CommandTest", "list_tests", "replay_command", "run_in_foreground"]

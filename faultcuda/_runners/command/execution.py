@@ -16,6 +16,7 @@ from faultcuda._runners.endings import children_of_command, describe_ending, las
 from faultcuda._runners.setup import Setup
 
 from . import simulator
+from .invocation import Invocation
 from .python_startup import VARIABLE, CommandJob
 
 _SITE = Path(__file__).with_name("site")
@@ -23,7 +24,7 @@ _SITE = Path(__file__).with_name("site")
 
 @dataclass(frozen=True)
 class Execution:
-    command: list[str]
+    invocation: Invocation
     setup: Setup
     specs: tuple[str, ...]
     workspace: Workspace
@@ -34,15 +35,16 @@ class Execution:
         job = CommandJob(
             str(folder), setup.device, replace(setup.options, inject=self.specs), is_trial, str(guard or "")
         )
-        python_path = os.pathsep.join(filter(None, [str(_SITE), os.environ.get("PYTHONPATH")]))
-        environment = os.environ | {
+        given = self.invocation.environment
+        python_path = os.pathsep.join(filter(None, [str(_SITE), given.get("PYTHONPATH")]))
+        environment = given | {
             VARIABLE: to_json(job),
             devices.DEVICE_VARIABLE: setup.device,
             "PYTHONPATH": python_path,
         }
         is_late = any(Condition("streams") in parse_spec(spec).conditions for spec in self.specs)
         holds_streams = is_late and setup.device == "gpu"
-        environment |= native_shim.environment(folder, self._faults(), setup.device, is_trial, holds_streams)
+        environment |= native_shim.environment(folder, self._faults(), setup.device, is_trial, holds_streams, given)
         return environment | (simulator.environment(folder, setup.options, self.specs) if setup.device == "sim" else {})
 
     @contextmanager
@@ -51,24 +53,31 @@ class Execution:
             yield
         except OSError as error:
             cure = "Check its name, its path and its permissions."
-            raise UsageError(f"cannot run {self.command[0]!r}: {error.strerror}. {cure}") from None
+            where = f" in {self.invocation.folder}" if self.invocation.folder else ""
+            raise UsageError(f"cannot run {self.invocation.command[0]!r}{where}: {error.strerror}. {cure}") from None
 
-    def read(self, pid: int, exit_code: int | None, seconds: float, limit: float) -> Run:
+    def read(self, pid: int, exit_code: int | None, seconds: float, limit: float, native: Run | None = None) -> Run:
         """Return what it did. If it has no exit code it has hung, and must not have been killed yet."""
-        folder, run = self.workspace.folder, self.workspace.read()
-        released_late = set(run.retired)
-        run.survivors = [call for call in run.survivors if call.handle not in released_late]
-        run.absorb(native := native_shim.read(folder, pid))
-        run.children = children_of_command(self.workspace, pid, exit_code)
-        run.absorb(simulator.read_refusals(folder))
-        run.absorb(simulator.read_hazards(folder))
+        run = self.read_records(native or native_shim.read(self.workspace.folder, pid), pid, exit_code)
         run.outcome, run.seconds, run.exit_code = Outcome.FAILED if exit_code else Outcome.PASSED, seconds, exit_code
-        run.faults = [str(part) for spec in self.specs for part in parse_spec(spec).parts] + native.faults
         if exit_code is None or exit_code < 0:
-            run.ending_stack = native.ending_stack
             describe_ending(run, self.workspace, pid, exit_code, limit)
         elif exit_code:
             run.ending_details = last_words(self.workspace)
+        return run
+
+    def read_records(self, native: Run, pid: int, exit_code: int | None) -> Run:
+        """Return what the native shim saw, together with what the Python shim and the simulator wrote down."""
+        folder, run = self.workspace.folder, self.workspace.read()
+        released_late = set(run.retired)
+        run.survivors = [call for call in run.survivors if call.handle not in released_late]
+        run.absorb(native)
+        if exit_code is None or exit_code < 0:
+            run.ending_stack = native.ending_stack
+        run.children = children_of_command(self.workspace, pid, exit_code)
+        run.absorb(simulator.read_refusals(folder))
+        run.absorb(simulator.read_hazards(folder))
+        run.faults = [str(part) for spec in self.specs for part in parse_spec(spec).parts] + native.faults
         return run
 
     def _faults(self) -> list[Fault]:

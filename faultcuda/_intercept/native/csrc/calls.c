@@ -384,6 +384,15 @@ void note_left_error(void) {
     quiet = 0;
 }
 
+/* The next round is not to fail of what the test itself skipped. */
+void end_round(void) {
+    if (!LOAD(is_published)) return;
+    *faultcuda_quiet() = 1;
+    int left = clear_last_errors();
+    if (trace->log.firings) trace->log.left_error = last_error ?: left;
+    last_error = quiet = 0;
+}
+
 /* Make a release that was failed, so that the resource does not outlive the test. */
 PUBLIC void faultcuda_settle(struct resource *resource) {
     lock();

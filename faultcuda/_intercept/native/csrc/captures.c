@@ -68,6 +68,11 @@ PUBLIC void faultcuda_end_capture(uint64_t stream) {
     if (graph) graph->settled = true;
 }
 
+void end_open_captures(void) {
+    uint64_t streams[64];
+    for (size_t count = list_open_captures(streams, LENGTH(streams)); count--;) faultcuda_end_capture(streams[count]);
+}
+
 /* A capture error invalidates the capture, and so does any error from launching a kernel into it. */
 void invalidate_captures(const struct function *function, uint64_t stream, bool capture_error) {
     if (function->effects & BEGINS_CAPTURE || !(capture_error || function->kernel != NONE)) return;

@@ -14,13 +14,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+static bool is_set(const char *variable) { return *(getenv(variable) ?: ""); }
+
+void take_settings(void) {
+    STORE(trace->whole_stacks, is_set("FAULTCUDA_WHOLE_STACKS"));
+    inherit_rules(getenv("FAULTCUDA_TRACES"));
+    if (is_set("FAULTCUDA_HOLDS_STREAMS")) faultcuda_hold_streams(true);
+}
+
 static void start(void) {
     const char *folder = getenv("FAULTCUDA_TRACES");
     find_driver();
     open_trace(folder);
-    STORE(trace->whole_stacks, folder && getenv("FAULTCUDA_WHOLE_STACKS") && *getenv("FAULTCUDA_WHOLE_STACKS"));
-    if (folder) inherit_rules(folder);
-    if (folder && getenv("FAULTCUDA_HOLDS_STREAMS") && *getenv("FAULTCUDA_HOLDS_STREAMS")) faultcuda_hold_streams(true);
+    if (folder) take_settings();
 }
 
 void faultcuda_start(void) {
@@ -50,12 +56,16 @@ static bool another_thread_is_runnable(void) {
     return runnable > 1;
 }
 
+bool has_other_threads(void) {
+    struct stat threads; /* The folder has two links, and one more for each thread. */
+    return !stat("/proc/self/task", &threads) && threads.st_nlink > 3;
+}
+
 /* A detached thread that was just told to stop is about to release what it holds. In a trial, let it win that race. */
 static void let_threads_finish(void) {
     enum { ROUNDS = 50, MICROSECONDS = 20000 };
     uint64_t seen = UINT64_MAX;
-    struct stat threads; /* The folder has two links, and one more for each thread. */
-    if (!LOAD(trace->whole_stacks) || stat("/proc/self/task", &threads) || threads.st_nlink <= 3) return;
+    if (!LOAD(trace->whole_stacks) || !has_other_threads()) return;
     for (int round = 0; round < ROUNDS && LOAD(trace->newest_resource); round++) {
         if (seen == (uintptr_t)LOAD(trace->newest_resource) && !another_thread_is_runnable()) return;
         seen = (uintptr_t)LOAD(trace->newest_resource);
@@ -64,7 +74,10 @@ static void let_threads_finish(void) {
 }
 
 static int watched_main(int count, char **arguments, char **environment) {
-    int code = real_main(count, arguments, environment);
+    (void)environment;
+    watch_test_program();
+    serve_forks(&count, &arguments);
+    int code = real_main(count, arguments, environ);
     if (LOAD(trace->whole_stacks) && !python_has_ended()) note_left_error();
     STORE(trace->unwound, 1);
     faultcuda_exiting();
@@ -81,7 +94,14 @@ PUBLIC int __libc_start_main(main_function *main, int count, char **arguments, v
 PUBLIC void exit(int code) {
     __typeof__(exit) *real = dlsym(RTLD_NEXT, "exit");
     if (python_has_ended()) STORE(trace->unwound, 1);
-    if (lock_soon()) unlock(), faultcuda_exiting(); /* A signal handler may call exit. */
+    if (lock_soon()) { /* A signal handler may call exit. */
+        if (is_in_round() && !trace->log.crash) {
+            trace->log.crash = site_of("", 0, (uintptr_t)__builtin_dwarf_cfa(), (uintptr_t)__builtin_return_address(0));
+            publish_crash();
+        }
+        unlock();
+        faultcuda_exiting();
+    }
     real(code);
     __builtin_unreachable();
 }

@@ -22,6 +22,7 @@ struct site {
     char *kernel;
     struct frame **frames; /* Innermost first. */
     uint64_t depth;
+    uint64_t test; /* How many tests of a C++ suite had ended before. */
     uint64_t frees_null;
     uint64_t may_be_runtime_query; /* Only its symbols can tell whether the runtime made the call for itself. */
     uint64_t run; /* The next four fields belong to this run. */
@@ -141,6 +142,9 @@ struct trace {
     uint64_t pid;
     uint64_t started;
     uint64_t in_command;
+    uint64_t tests_ended;
+    uint64_t arguments_size;
+    char arguments[4096]; /* The start of the process's command line. Each word ends in a zero. */
     uint64_t run;
     uint64_t whole_stacks; /* Every counted call gets a stack, as in a sweep. */
     uint64_t paused; /* Calls are not counted or failed, as while a shared fixture is set up. */

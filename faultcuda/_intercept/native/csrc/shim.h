@@ -74,6 +74,7 @@ PUBLIC void faultcuda_add_hook(struct hook *, const char *symbol, void *real);
 PUBLIC uint64_t faultcuda_call(const struct call *);
 uint64_t forward(const struct call *);
 void note_left_error(void);
+void end_round(void);
 extern struct hook *all_hooks;
 
 /* conditions.c: what a condition does around a call. None of it may have the lock. */
@@ -118,6 +119,9 @@ void insert(void *record, uint64_t key);
 void withdraw(void *record);
 struct event note_event(const struct facts *, uint64_t status);
 PUBLIC void faultcuda_begin(uint64_t whole_stacks);
+PUBLIC void faultcuda_keep_in(const char *folder); /* These two take the lock themselves. */
+void count_test(void);
+extern bool is_test_program;
 
 static inline uint64_t mix(uint64_t key, uint64_t word) {
     key = (key ^ word) * 0x9e3779b97f4a7c15u;
@@ -190,6 +194,7 @@ struct resource *capture_failed(uint64_t stream, struct site *); /* Returns that
 struct resource *fail_capture(uint64_t stream, struct site *);   /* The same, for one that is still open. */
 bool is_captured(uint64_t stream);
 bool has_open_capture(void);
+void end_open_captures(void);
 void invalidate_captures(const struct function *, uint64_t stream, bool capture_error);
 
 void adopt_child_graph(uint64_t node, struct site *);
@@ -221,3 +226,14 @@ void call_in_context(uint64_t context, const struct call *);
 PUBLIC void faultcuda_start(void);
 void watch_signals(void);
 void watch_child_signals(void);
+void take_settings(void);
+bool has_other_threads(void);
+
+/* suite_programs.c, forks.c and rounds.c: a C++ test program. */
+
+void watch_test_program(void);
+int clear_last_errors(void); /* Returns one of them, or 0. */
+void serve_forks(int *count, char ***arguments);
+int open_in_folder(const char *name, int flags);
+int run_rounds(int (*run)(void *), void *session);
+bool is_in_round(void);

@@ -12,13 +12,14 @@ static struct site *new_site(const char *function, const struct walk *walk) {
     site->function = name;
     site->frames = memcpy(site + 1, frames, depth * sizeof *frames);
     site->depth = depth;
+    site->test = trace->tests_ended;
     return site;
 }
 
 /* `key` tells apart calls from one stack. With no `caller`, the site has no frames. Null if the trace is full. */
 struct site *site_of(const char *function, uint64_t key, uintptr_t stack, uintptr_t caller) {
     const struct walk *walk = caller ? unwind(stack, caller) : NULL;
-    key = mix(walk ? python_key(mix(key, walk->key)) : key, 'S');
+    key = mix(walk ? python_key(mix(key, walk->key)) : key, 'S' + (trace->tests_ended << 8));
     struct site *site = look_up(key);
     if (!site && (site = new_site(function, walk))) insert(site, key);
     return site;

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -18,7 +19,7 @@ enum { CAPACITY = 256 << 20, GROWTH = 256 << 10 };
 
 static struct trace unusable = {.lost = ENOMEM};
 struct trace *trace = &unusable;
-bool is_published;
+bool is_published, is_test_program;
 
 static bool locked;
 static struct entry *buckets[1 << 17];
@@ -68,6 +69,9 @@ static void move_to_file(void) {
     clock_gettime(CLOCK_MONOTONIC, &now);
     trace->started = now.tv_sec * 1000000000ull + now.tv_nsec;
     trace->pid = getpid();
+    int arguments = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    trace->arguments_size = MAX(read(arguments, trace->arguments, sizeof trace->arguments), 0);
+    close(arguments);
     snprintf(path, sizeof path, "%s/XXXXXX.trace", folder);
     int file = mkostemps(path, strlen(".trace"), O_CLOEXEC), error = grow_file(file, trace->used);
     if (!error && pwrite(file, trace, trace->used, 0) != (ssize_t)trace->used) error = ENOSPC;
@@ -80,9 +84,9 @@ static void move_to_file(void) {
 /* A child may outlive the test that forked it, and so its folder. */
 static bool needs_file(void) { return *folder && !file_size && !trace->lost && !(is_followed_child && access(folder, F_OK)); }
 
-/* A child's crash counts even if it has made no CUDA call. */
+/* The crash of a child or of a test counts even if it has made no CUDA call. */
 void publish_crash(void) {
-    if (is_followed_child && needs_file()) move_to_file();
+    if ((is_followed_child || is_test_program) && needs_file()) move_to_file();
 }
 
 /* Move the trace to its file at the first CUDA call, so that a process which makes none leaves no file. */
@@ -151,6 +155,15 @@ void faultcuda_begin(uint64_t whole_stacks) {
     unlock();
 }
 
+/* A test of a C++ suite has ended. Later calls get sites of their own. */
+void count_test(void) {
+    publish();
+    lock();
+    trace->tests_ended++;
+    for (struct hook *hook = all_hooks; hook; hook = hook->next) STORE(hook->site, NULL);
+    unlock();
+}
+
 PUBLIC struct trace *faultcuda_trace(void) { return trace; }
 
 /* A forked child goes on with a private copy, which gets a file of its own if the child calls CUDA. */
@@ -200,7 +213,7 @@ PUBLIC void faultcuda_keep_children_in(const char *new_folder) {
 }
 
 /* From its next call on, this process writes to a new file in that folder. */
-PUBLIC void faultcuda_keep_in(const char *new_folder) {
+void faultcuda_keep_in(const char *new_folder) {
     copy_trace();
     snprintf(folder, sizeof folder, "%s", new_folder);
     adopt_copy();

@@ -1,0 +1,118 @@
+/* Standing in front of a test framework's functions. suite_programs.py finds them, and explains the roles. */
+#include "shim.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* This way needs no change to a page's protection. */
+static bool overwrite(uintptr_t address, const void *bytes, size_t size) {
+    int memory = open("/proc/self/mem", O_RDWR | O_CLOEXEC);
+    bool is_written = pwrite(memory, bytes, size, address) == (ssize_t)size;
+    close(memory);
+    __builtin___clear_cache((char *)address, (char *)address + size);
+    return is_written;
+}
+
+/* The function that runs the selected tests. Its first bytes are put back as soon as it is called. */
+
+static int (*run_tests)(void *);
+static struct __attribute__((packed)) far_jump {
+#ifdef __x86_64__
+    unsigned char code[6];
+#define FAR_JUMP {0xff, 0x25} /* jmp *0(%rip) */
+#else
+    uint32_t code[2];
+#define FAR_JUMP {0x58000050, 0xd61f0200} /* ldr x16, .+8; br x16 */
+#endif
+    void *target;
+} first_bytes;
+
+static int run_tests_in_rounds(void *session) {
+    overwrite((uintptr_t)run_tests, &first_bytes, sizeof first_bytes);
+    return run_rounds(run_tests, session);
+}
+
+static void divert_run(uintptr_t function) {
+    run_tests = (void *)function;
+    memcpy(&first_bytes, run_tests, sizeof first_bytes);
+    overwrite(function, &(struct far_jump){FAR_JUMP, run_tests_in_rounds}, sizeof first_bytes);
+}
+
+/* The methods that hear of a test's end. A compiler may inline a virtual one, but only after a look at its table. */
+
+#define ENDINGS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
+typedef void ending(void *reporter, void *test);
+static ending *real_endings[16];
+
+static void end_test(ending *real, void *reporter, void *test) {
+    static int depth; /* One reporter may pass the news on to others. */
+    depth++, real(reporter, test), depth--;
+    if (!depth) count_test();
+}
+
+#define DEFINE_ENDING(i) static void ending_##i(void *reporter, void *test) { end_test(real_endings[i], reporter, test); }
+#define NAME_ENDING(i) ending_##i,
+ENDINGS(DEFINE_ENDING)
+static ending *const endings[] = {ENDINGS(NAME_ENDING)};
+
+__attribute__((no_sanitize("address"))) static void divert_endings(ending **table, size_t size) {
+    for (ending **slot = table; slot < table + size / sizeof *slot; slot++)
+        for (size_t i = 0; i < LENGTH(endings) && real_endings[i]; i++)
+            if (*slot == real_endings[i]) overwrite((uintptr_t)slot, &endings[i], sizeof *slot);
+}
+
+/* Each copy of the runtime has a last error of its own. */
+
+static int (*error_readers[32])(void);
+
+int clear_last_errors(void) {
+    int found = 0;
+    for (size_t i = 0; i < LENGTH(error_readers) && error_readers[i]; i++) found = error_readers[i]() ?: found;
+    return found;
+}
+
+/* Reading the list. */
+
+#define APPEND(array, value)                                                                                           \
+    for (size_t i = 0; i < LENGTH(array); i++)                                                                         \
+        if (!array[i] && (array[i] = (void *)(value))) break
+
+struct wanted_binary {
+    const char *path;
+    uintptr_t base;
+};
+
+static int find_binary(struct dl_phdr_info *binary, size_t size, void *state) {
+    (void)size;
+    struct wanted_binary *wanted = state;
+    char path[PATH_MAX];
+    wanted->base = binary->dlpi_addr;
+    return realpath(*binary->dlpi_name ? binary->dlpi_name : "/proc/self/exe", path) && !strcmp(path, wanted->path);
+}
+
+void watch_test_program(void) {
+    const char *name = getenv("FAULTCUDA_TEST_PROGRAM");
+    FILE *list = name ? fopen(name, "re") : NULL;
+    if (!list) return;
+    unsetenv("FAULTCUDA_TEST_PROGRAM"); /* A death test runs the program again. */
+    char role, path[4096];
+    uintptr_t offset, size;
+    while (fscanf(list, "%c %" SCNuPTR " %" SCNuPTR " %4095[^\n]\n", &role, &offset, &size, path) == 4) {
+        struct wanted_binary binary = {.path = path};
+        if (!dl_iterate_phdr(find_binary, &binary)) continue;
+        uintptr_t address = binary.base + offset;
+        if (role == 'R' && !run_tests) divert_run(address);
+        if (role == 'E') APPEND(real_endings, address);
+        if (role == 'T') divert_endings((ending **)address, size);
+        if (role == 'L') APPEND(error_readers, address);
+    }
+    fclose(list);
+    /* Catch2 and doctest put their handlers in front of these, and then pass the signal on. */
+    watch_signals();
+    is_test_program = true;
+}

@@ -1,0 +1,129 @@
+"""`faultcuda sweep`: each test of a command in turn, and then the command itself, for real."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+from faultcuda._errors import UsageError, describe_failure
+from faultcuda._records import Outcome, Result, Run
+from faultcuda._runners.setup import Setup
+from faultcuda._sweep import Progress, Request, Sweeper
+
+from .cases import CommandTest, Suite
+from .listing import Lister
+from .replay import replay_command
+from .runner import CommandRunner
+from .slots import Slots
+
+_FAILURES = (Outcome.FAILED, Outcome.NOT_STARTED)
+
+
+@dataclass
+class CommandSweep:
+    setup: Setup
+    say: Callable[[str], None]
+    results: list[Result]
+    """Each is added before its sweep begins, so that an interrupt keeps it."""
+    failures: list[str] = field(default_factory=list)
+    """Why the gate has to fail, whatever was found."""
+    _total: int = 0
+    _swept: int = 0
+    _sharers: dict[str, str] = field(default_factory=dict)
+
+    def sweep(self, command: list[str]) -> None:
+        with closing(Slots()) as slots:
+            suites = Lister(self.setup, slots).suites(command)
+            self._total = sum(len(suite.tests) for suite in suites)
+            self._sweep_in_order(suites, slots)
+        failing = [result for result in self.results if result.outcome in _FAILURES and not result.unmodelled]
+        if failing and suites[0].tests != [CommandTest.whole(command)]:
+            more = f" and {len(failing) - 1:,} more" if failing[1:] else ""
+            cure = "The notes say why. Mend that, or leave it out with a filter."
+            self.failures.append(f"Without any fault, {failing[0].id}{more} did not pass. {cure}")
+
+    def _sweep_in_order(self, suites: list[Suite], slots: Slots) -> None:
+        """A fixture that has been set up is cleaned up, even after an interrupt."""
+        broken, begun, waiting = set[str](), set[str](), iter(suites)
+        try:
+            for suite in waiting:
+                begun |= suite.sets_up
+                if missing := suite.requires & broken:
+                    self._add(suite, Outcome.NOT_STARTED, f"its fixture {min(missing)} could not be set up")
+                elif suite.tests:
+                    self._sweep_suite(suite, slots)
+                else:
+                    self._run_only(suite, slots)
+                broken |= suite.sets_up if self.results[-1].outcome in _FAILURES else set()
+        finally:
+            for suite in (each for each in waiting if each.cleans_up & begun):
+                self._run_only(suite, slots)
+
+    def _run_only(self, suite: Suite, slots: Slots) -> None:
+        if suite.sets_up or suite.cleans_up:
+            run = CommandRunner(suite.whole, self.setup, slots).run_for_real()
+            self._add(suite, *((Outcome.FAILED, _describe(run)) if _has_failed(run) else (run.outcome, "")))
+        else:
+            self._add(suite, suite.outcome or Outcome.NOT_STARTED, suite.note)
+
+    def _add(self, suite: Suite, outcome: Outcome, note: str) -> None:
+        self.results.append(Result(suite.whole.id, outcome, notes=[note] if note else []))
+
+    def _sweep_suite(self, suite: Suite, slots: Slots) -> None:
+        # With depth=quick the first of several tests gets their trials, and a listing's order may be random.
+        results = [self._sweep_test(test, slots) for test in sorted(suite.tests, key=lambda each: each.id)]
+        is_split = suite.tests != [suite.whole]
+        if not (is_split or results[0].trials or slots.guard.has_undone):
+            return
+        run = CommandRunner(suite.whole, self.setup, slots).run_for_real(Request.limit * len(results))
+        if (
+            is_split
+            and _has_failed(run)
+            and not run.unmodelled
+            and all(each.outcome not in _FAILURES for each in results)
+        ):
+            note = f"each of its tests passes alone, but when they run together {_describe(run)}"
+            self._add(suite, Outcome.FAILED, note)
+
+    def _sweep_test(self, test: CommandTest, slots: Slots) -> Result:
+        setup = self.setup
+        self.results.append(result := Result(test.id, Outcome.UNKNOWN, swept=True))
+        judge, replay = (
+            setup.judge(test.subject(setup.caches, is_alone=True)),
+            partial(replay_command, "sweep", test.command, setup),
+        )
+        runner, progress = CommandRunner(test, setup, slots), self._progress
+        self._swept += 1
+        progress.turn_to(test.id + (f" (test {self._swept:,} of {self._total:,})" if self._total > 1 else ""))
+        sweeper = Sweeper(judge, runner, setup.options, setup.only, replay, progress, result)
+        sweeper.sharing = lambda digest: self._sharers.setdefault(digest, test.id)
+        try:
+            sweeper.sweep()
+            if runner.injects_its_own:
+                self._judge_own_faults(test, runner, result)
+        except UsageError:
+            raise
+        except Exception as error:
+            result.internal_errors.append(describe_failure(error))
+        result.add_notes(slots.guard.notes)
+        slots.guard.notes.clear()
+        return result
+
+    def _judge_own_faults(self, test: CommandTest, runner: CommandRunner, result: Result) -> None:
+        """A test that uses faultcuda.hpp is not swept. It is judged as `faultcuda run` judges it."""
+        judge = self.setup.judge(test.subject(self.setup.caches, is_alone=False))
+        run = judge.mark(runner.run(Request(rerun=False)))
+        result.findings += judge.findings(run, None, partial(replay_command, "run", test.command, self.setup, ()))
+        result.fired += len(run.fired)
+
+    @cached_property
+    def _progress(self) -> Progress:
+        return Progress("", self.say)
+
+
+def _has_failed(run: Run) -> bool:
+    return run.outcome == Outcome.FAILED or run.has_died
+
+
+def _describe(run: Run) -> str:
+    return f"it {run.ending or f'exits with status {run.exit_code}'}\n{run.ending_details}".strip()
