@@ -1,0 +1,34 @@
+"""One library's tests, written for each C++ framework. A framework that is not installed is skipped."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+PROGRAMS = Path(__file__).with_name("programs")
+# Each has a header to look for, its source, and further arguments for nvcc.
+FRAMEWORKS = {
+    "googletest": ("gtest/gtest.h", "googletest.cpp", "-lgtest"),
+    "catch2-2": ("catch2/catch.hpp", "catch2.cpp", "-DVERSION=2"),
+    "catch2-3": ("catch2/catch_test_macros.hpp", "catch2.cpp", "-DVERSION=3", "-lCatch2Main", "-lCatch2"),
+    "doctest": ("doctest/doctest.h", "doctest.cpp"),
+}
+
+
+@pytest.fixture(scope="session")
+def build_suite(toolkit):
+    def build_suite(framework, runtime="static"):
+        header, source, *arguments = FRAMEWORKS[framework]
+        if subprocess.run(
+            ["c++", "-E", "-xc++", "-"], input=f"#include <{header}>".encode(), capture_output=True
+        ).returncode:
+            pytest.skip(f"needs {header} on the compiler's path")
+        name = f"{framework}-{runtime}"
+        return str(toolkit.build(name, "-g", "-std=c++17", PROGRAMS / source, *arguments, runtime=runtime))
+
+    return build_suite
+
+
+@pytest.fixture(scope="session")
+def googletest(build_suite):
+    return build_suite("googletest")

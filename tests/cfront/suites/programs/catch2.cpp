@@ -1,0 +1,7 @@
+#if VERSION == 2
+#define CATCH_CONFIG_MAIN
+#include <catch2/catch.hpp>
+#else
+#include <catch2/catch_test_macros.hpp>
+#endif
+#include "named_cases.h"

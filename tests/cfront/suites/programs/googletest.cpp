@@ -1,0 +1,110 @@
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <thread>
+
+#define CASE TEST
+#define SHOULD_EQUAL EXPECT_EQ
+#define MUST_EQUAL ASSERT_EQ
+#include "cases.h"
+
+// What only GoogleTest has, or what need not be tried with each framework. These are in suites named `More...`.
+
+TEST(MoreClean, UncheckedCallsOfItsOwn) {
+  int *block, number = 4;
+  cudaMalloc((void**)&block, sizeof number);
+  cudaMemset(block, 0, sizeof number);
+  cudaMemcpy(&number, block, sizeof number, cudaMemcpyDeviceToHost);
+  EXPECT_EQ(number, 0);
+  cudaFree(block);
+}
+
+TEST(MoreClean, Flag) {
+  store::Cell cell;
+  EXPECT_TRUE(store::cleared(cell.value));
+}
+
+TEST(MoreClean, OwnCheckExits) {
+  store::Cell cell;
+  OR_EXIT(store::try_clear(cell.value));
+}
+
+TEST(MoreClean, LeaksWithoutAFault) { store::allocate(); }
+TEST(MoreClean, Skips) { GTEST_SKIP(); }
+TEST(MoreClean, DISABLED_Fails) { FAIL(); }
+
+TEST(MoreCleanDeathTest, Aborts) {
+  store::Cell cell;
+  EXPECT_DEATH(std::abort(), "");
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_DEATH((store::round_trip(1), std::fputs("gone", stderr), std::abort()), "gone");
+  GTEST_FLAG_SET(death_test_style, "fast");
+}
+
+struct MoreCleanSuite : testing::Test {
+  static void SetUpTestSuite() { shared = new store::Cell; }
+  static void TearDownTestSuite() { delete shared, shared = nullptr; }
+  void SetUp() override { cudaMalloc(&own, 4); }
+  void TearDown() override { cudaFree(own); }
+  static inline store::Cell* shared;
+  void* own = nullptr;
+};
+TEST_F(MoreCleanSuite, Uses) { shared->set(1); }
+
+struct MoreCleanValues : testing::TestWithParam<int> {};
+TEST_P(MoreCleanValues, Allocates) { store::Cell cell; }
+INSTANTIATE_TEST_SUITE_P(Two, MoreCleanValues, testing::Values(5, 40));
+
+template <class>
+struct MoreCleanTyped : testing::Test {};
+TYPED_TEST_SUITE(MoreCleanTyped, testing::Types<int>);
+TYPED_TEST(MoreCleanTyped, Allocates) { store::Cell cell; }
+
+TEST(MoreSwallowed, Noticed) {
+  store::Cell cell;
+  cell.set(5);
+  EXPECT_EQ(store::read_or_guess_badly(cell), 5);
+}
+
+TEST(MoreCrash, Exits) { store::wait_or_exit(); }
+
+TEST(MoreCrash, AtExit) { static store::EventBadly event; }
+
+// These are run only by name.
+
+TEST(Odd, Fails) { EXPECT_EQ(store::round_trip(1), 2); }
+TEST(Odd, Waits) { store::Cell cell; std::ofstream("waiting"), pause(); }
+TEST(Odd, Retries) { while (!store::cleared(store::Cell().value)) pause(); }
+static bool is_spoiled;
+TEST(Odd, Spoils) { store::Cell cell; is_spoiled = true; }
+TEST(Odd, Unspoiled) { EXPECT_FALSE(is_spoiled); }
+
+TEST(Odd, NeedsItsSurroundings) {
+  ASSERT_STREQ(std::getenv("COLOUR"), "dark red");
+  ASSERT_TRUE(std::ifstream("fixture"));
+  store::Cell cell;
+  cell.set_badly(1);
+}
+
+struct Prints : testing::Test {
+  void TestBody() override { std::printf("ran %s|\n", testing::UnitTest::GetInstance()->current_test_info()->name()); }
+};
+
+static bool is(const char* variable) { return std::getenv(variable); }
+
+static int loaded = [] {
+  if (is("LOADS")) std::ofstream(std::getenv("LOADS"), std::ios::app) << "loaded\n";
+  if (is("CUDA_BEFORE_MAIN")) store::round_trip(1);
+  if (is("THREAD_BEFORE_MAIN")) std::thread(pause).detach();
+  return 0;
+}();
+
+int main(int count, char** arguments) {
+  if (is("MAIN_FAILS")) return std::fputs("no licence\n", stderr), 3;
+  if (is("MAIN_HANGS")) pause();
+  for (auto name : {"odd", "odd*", "odder", "odd: one", "odd; one", "odd-one", "odd \"one\", too"})
+    testing::RegisterTest("Names", name, nullptr, nullptr, __FILE__, __LINE__, [] { return new Prints; });
+  testing::InitGoogleTest(&count, arguments);
+  return RUN_ALL_TESTS();
+}

@@ -1,0 +1,137 @@
+"""What a sweep does around a C++ suite's tests: loading, listing, sharing, accepting and stopping."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from children import environment
+
+pytestmark = pytest.mark.slow
+
+HEADER = Path(__file__).with_name("programs") / "store.h"
+LEAK = "--gtest_filter=Leak.*"
+
+
+def only_errors(done):
+    return [
+        (each["kind"], each["test"].partition("::")[2])
+        for each in done.report["findings"]
+        if each["severity"] == "error"
+    ]
+
+
+def test_the_program_is_loaded_once_for_many_trials(googletest, cli, tmp_path):
+    done = cli("sweep", googletest, "--gtest_filter=Clean.*", options=["--depth=full"], LOADS=str(tmp_path / "loads"))
+    loads = len((tmp_path / "loads").read_text().split())
+    assert loads - 1 <= len(os.sched_getaffinity(0))
+    assert sum(test["trials"] for test in done.report["tests"]) > 20
+
+
+@pytest.mark.parametrize("variable", ["CUDA_BEFORE_MAIN", "THREAD_BEFORE_MAIN"])
+def test_a_program_that_cannot_be_forked_is_started_anew(googletest, cli, tmp_path, variable):
+    done = cli("sweep", "env", f"{variable}=1", f"LOADS={tmp_path}/loads", googletest, "--gtest_filter=Unrecovered.*")
+    assert ("unrecovered", "Unrecovered.Cache") in only_errors(done)
+    assert len((tmp_path / "loads").read_text().split()) > done.test("Cache")["trials"]
+
+
+def test_a_stripped_program_is_swept_without_a_second_round(build_suite, cli, tmp_path):
+    subprocess.run(["strip", "-o", tmp_path / "bare", build_suite("googletest", "shared")], check=True)
+    done = cli("sweep", "./bare", "--gtest_filter=Leak.*:Clean.Exception")
+    assert set(only_errors(done)) == {("leak", "Leak.UnderADestructor")}
+
+
+def test_with_tests_none_it_is_one_command(googletest, cli):
+    done = cli("sweep", googletest, LEAK, options=["--tests=none"])
+    assert done.kinds() == {f"{googletest} '{LEAK}'": {"leak"}}
+    assert "--tests=none" in done.report["findings"][0]["replay"]
+
+
+def test_a_quick_sweep_shares_trials_whatever_the_order(googletest, cli):
+    selecting = "--gtest_filter=*Allocates*:Leak.*"
+    done = cli("sweep", googletest, selecting, "--gtest_shuffle", options=["--depth=quick"])
+    assert [test["trials"] > 0 for test in done.report["tests"]] == [True, True, False, False]
+    assert only_errors(done) == [("leak", "Leak.UnderADestructor")]
+
+
+@pytest.mark.parametrize(
+    ("place", "status"), [("OR_EXIT", 0), ("wait_or_exit", 0), (HEADER, 0), ("OTHER_MACRO", 1), ("other.h", 1)]
+)
+def test_a_policy_of_exiting_is_accepted_by_its_place(googletest, cli, place, status):
+    done = cli("sweep", googletest, "--gtest_filter=MoreCrash.Exits", options=[f"--accept=crash:{place}"])
+    assert (done.status, len(done.report["suppressed"])) == (status, 1 - status)
+
+
+def test_a_hang_costs_only_its_trial(googletest, cli):
+    done = cli("sweep", googletest, "--gtest_filter=Odd.Retries:Swallowed.*", options=["--timeout=1"])
+    assert {kind for kind, _ in only_errors(done)} == {"hang", "swallowed"}
+
+
+def test_the_users_own_report_is_that_of_a_plain_run(googletest, cli, tmp_path):
+    cli("sweep", googletest, "--gtest_filter=Clean.Status:Leak.*", "--gtest_output=xml:own.xml")
+    assert '<testsuites tests="2" failures="0"' in (tmp_path / "own.xml").read_text()
+
+
+def test_googletests_shards_are_honoured(googletest, cli):
+    done = cli("sweep", googletest, "--gtest_filter=Clean.*", GTEST_TOTAL_SHARDS="3", GTEST_SHARD_INDEX="1")
+    assert [(test["id"].partition("::")[2], test["outcome"]) for test in done.report["tests"]] == [
+        ("Clean.Status", "passed")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("variables", "argument", "words"),
+    [
+        ({"MAIN_FAILS": "1"}, LEAK, ["cannot list the tests", "exited with status 3", "no licence"]),
+        ({"MAIN_HANGS": "1"}, LEAK, ["cannot list the tests", "still running after 1 s", "raise timeout"]),
+        ({}, "--gtest_filter=Nothing", ["lists no test", "Check its filter"]),
+    ],
+)
+def test_a_listing_that_fails_hangs_or_is_empty_is_explained(googletest, cli, variables, argument, words):
+    done = cli("sweep", googletest, argument, options=["--timeout=1"], **variables)
+    assert (done.status, [each for each in [*words, "tests=none"] if each not in done.stderr]) == (2, [])
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("selecting", "words"),
+    [
+        ("Odd.Fails:Clean.Exception", "Which is: 1"),
+        ("Odd.Spoils:Odd.Unspoiled", "passes alone, but when they run together"),
+    ],
+)
+def test_a_test_that_fails_without_faults_fails_the_gate(googletest, cli, selecting, words):
+    done = cli("sweep", googletest, f"--gtest_filter={selecting}")
+    assert (done.status, only_errors(done), words in done.stderr) == (1, [], True)
+    assert "did not pass. The notes say why." in done.report["failures"][0]
+
+
+@pytest.mark.parametrize("verb", ["run", "sweep"])
+def test_an_interrupt_is_no_crash(googletest, tmp_path, device, verb):
+    command = [sys.executable, "-m", "faultcuda", verb, "--report=report.json", "--", googletest]
+    selecting = "--gtest_filter=Clean.Exception:Odd.Waits"
+    with subprocess.Popen(
+        [*command, selecting], cwd=tmp_path, env=environment(device), stdin=subprocess.DEVNULL
+    ) as process:
+        while not (tmp_path / "waiting").exists() and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (process.returncode, report["interrupted"], report["findings"]) == (130, True, [])
+    assert report["failures"] == ["The run was interrupted."]
+    assert "cut" not in {site["verdict"] for site in report["coverage"]["sites"]}
+
+
+@pytest.mark.skipif(not shutil.which("gdb"), reason="needs gdb")
+def test_a_trial_can_be_replayed_under_gdb(googletest, cli):
+    selecting = "--gtest_filter=Crash.Destructor"
+    [crash] = cli("sweep", googletest, selecting).report["findings"]
+    debugger = ["gdb", "-batch", "-ex=run", "-ex=backtrace", "--args", googletest, selecting]
+    done = cli("run", *debugger, options=[f"--inject={crash['fault']}"])
+    assert "SIGABRT" in done.stdout
+    assert "store::EventBadly::~EventBadly" in done.stdout
