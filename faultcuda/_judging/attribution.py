@@ -44,11 +44,12 @@ class Attribution:
 
     def _without_the_framework(self, stack: Stack) -> Stack:
         """Leave out a C++ framework's frames, and the `main` that called it."""
-        native = self._subject.native
-        inside = [index for index, frame in enumerate(stack) if native.is_the_frameworks(frame)] if native else []
-        return (
-            tuple(frame for index, frame in enumerate(stack[: inside[-1]]) if index not in inside) if inside else stack
-        )
+        if not (native := self._subject.native):
+            return stack
+        ends = [
+            i + native.owns(each) for i, each in enumerate(stack) if native.owns(each) or native.is_the_frameworks(each)
+        ]
+        return tuple(frame for frame in stack[: max(ends, default=None)] if not native.is_the_frameworks(frame))
 
     def _new_frame(self, frame: Frame) -> Frame:
         if self._subject.owns(frame):

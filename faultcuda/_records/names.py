@@ -20,7 +20,7 @@ def _without(brackets: re.Pattern[str], name: str, mark: str = "") -> str:
 def plain_name(function: str) -> str:
     """Return `ops::gather` for `void ops::gather<float>(float*) const`. A lambda keeps the function around it."""
     bare = _without(_PARAMETERS, _without(_ARGUMENTS, function.replace(_ANONYMOUS, "")))
-    return re.sub(r" (const|&+|\[.*?\])", "", bare).rpartition(" ")[2]
+    return re.sub(r" (const|&+|\[.*?\])", "", bare).strip().rpartition(" ")[2]
 
 
 @cache

@@ -51,7 +51,7 @@ class Sweeper:
         is_warm = self.runner.keeps_state and not given
         controls = warm_and_fresh_controls(runs, self.swept_first_uses) if is_warm else fresh_control(runs)
         usual = controls[0].run
-        result.outcome = Outcome.PASSED if usual.outcome == Outcome.PASSED else Outcome.FAILED
+        result.outcome = usual.outcome if usual.outcome in (Outcome.PASSED, Outcome.SKIPPED) else Outcome.FAILED
         result.calls = max(sum(each.count for each in control.run.reached) for control in controls)
         if self._cannot_be_swept(runs, usual):
             return

@@ -6,9 +6,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from faultcuda.plugin import Call, Finding, Frame, Run, Severity, Trial, format_size, hookimpl, source_of
+from faultcuda.plugin import Call, Finding, Frame, Outcome, Run, Severity, Trial, format_size, hookimpl, source_of
 
 from .wording import resource
+
+_CONSTRUCTOR = re.compile(r"\b(\w+)(<.*>)?::\1[(<]|std::make_(unique|shared)")
 
 
 @hookimpl
@@ -102,8 +104,12 @@ def _belongs_to_the_test(trial: Trial, call: Call) -> bool:
     subject, control, failed = trial.subject, trial.control, trial.failed_call
     if subject.owns(call.site):
         return True
-    if control is None or failed is None or (fault_line := _own_line(trial, failed.stack)) is None:
+    if failed is None or (fault_line := _own_line(trial, failed.stack)) is None:
         return False
+    if control is None:
+        return (
+            bool(subject.native) and trial.run.outcome != Outcome.PASSED and _was_handed_over(trial, call, fault_line)
+        )
     releases = {each.call.stack_id: _own_line(trial, each.released_from) for each in control.reached}
     release = releases.get(call.stack_id)
     if (
@@ -135,6 +141,16 @@ def _thread_of(stack: tuple[Frame, ...]) -> str:
 
 def _own_line(trial: Trial, stack: tuple[Frame, ...]) -> Frame | None:
     return next((frame for frame in reversed(stack) if trial.subject.owns(frame)), None)
+
+
+def _was_handed_over(trial: Trial, call: Call, fault_line: Frame) -> bool:
+    """Return whether an earlier statement of a C++ test got it, and not by constructing a variable that owns it."""
+    line = _own_line(trial, call.stack)
+    if line is None or line == fault_line:
+        return False
+    called = call.stack[: call.stack.index(line)][-1:]
+    is_constructed = any(_CONSTRUCTOR.search(frame.function) for frame in called)
+    return not is_constructed or bool(re.search(r"\bnew\b", source_of(line)))
 
 
 def _is_left_to_a_destructor(control: Run, call: Call, release: Frame) -> bool:

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any, cast
 from xml.etree import ElementTree
 
 from faultcuda._intercept import native as native_shim
@@ -23,13 +24,23 @@ from .slots import Ending, Slot, read_reports
 _MOST_FAILURES, _LONGEST_FAILURE = 8, 1000
 _DEATH_TEST = re.compile(r"(EXPECT|ASSERT)_(DEBUG_)?(DEATH|EXIT)")
 _LINES_OF_A_MACRO = range(-12, 4)
+_ENDS_THE_TEST = re.compile(rb'^ {4,6}<(Exception|Failure|Expression success="false" type="REQUIRE)', re.MULTILINE)
+_MOST_STARTS = 100
 _START = Boundary(0, 0, 0, 0)
 
 
 def parse_report(text: bytes) -> ElementTree.Element | None:
+    """Return as much of it as was written."""
+    parser = ElementTree.XMLPullParser(["start"])
+    parser.feed(text.decode(errors="replace"))
     with suppress(ElementTree.ParseError):
-        return ElementTree.fromstring(text.decode(errors="replace"))
+        return next((cast(Any, event)[1] for event in parser.read_events()), None)
     return None
+
+
+def starts_over_forever(slot: Slot) -> bool:
+    """Catch2 and doctest enter a test once for each section. If it now fails before the next, they never stop."""
+    return slot.report.exists() and len(_ENDS_THE_TEST.findall(slot.report.read_bytes())) > _MOST_STARTS
 
 
 def read_rounds(test: CommandTest, execution: Execution, slot: Slot, ending: Ending, request: Request) -> Run:
@@ -55,8 +66,12 @@ def read_rounds(test: CommandTest, execution: Execution, slot: Slot, ending: End
         run.messages = (
             f"{conclusion.output}\n{read_output(slot.workspace.output, start.stderr_bytes, end and end.stderr_bytes)}"
         )
+        if number and not conclusion.outcomes:  # doctest reports only on its first run.
+            conclusion.outcomes[test.name] = Outcome.PASSED
         _conclude(run, conclusion, end.status if end else exit_code)
-    if exit_code is None or exit_code < 0 or (boundaries and not has_all_rounds):
+    if exit_code is None and request.faults and starts_over_forever(slot):
+        runs[-1].outcome = Outcome.FAILED
+    elif exit_code is None or exit_code < 0 or (boundaries and not has_all_rounds):
         describe_ending(first if has_all_rounds else runs[-1], slot.workspace, pid, exit_code, request.limit)
     elif exit_code and first.outcome == Outcome.PASSED:
         first.outcome, first.exit_code = Outcome.FAILED, exit_code

@@ -12,7 +12,7 @@ from faultcuda._sweep import Request, Runner
 
 from .cases import CommandTest
 from .execution import Execution
-from .rounds import read_rounds
+from .rounds import read_rounds, starts_over_forever
 from .slots import Slot, Slots
 
 _MOST_AT_ONCE = {"sim": 64, "gpu": 4}
@@ -66,7 +66,7 @@ class CommandRunner(Runner):
         return execution
 
     def _finish(self, slot: Slot, execution: Execution, request: Request) -> Run:
-        ending = slot.wait(request.limit)
+        ending = slot.wait(request.limit, lambda: bool(request.faults) and starts_over_forever(slot))
         if self._test.framework:
             return read_rounds(self._test, execution, slot, ending, request)
         run = execution.read(*ending, request.limit)

@@ -4,6 +4,7 @@ import os
 import select
 import shutil
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from faultcuda._isolation import Child, FileGuard, Keeper, Launcher, Workspace, 
 from .execution import Execution
 
 _SECONDS_TO_LOAD = 60
+_SECONDS_TO_FIRST_LOOK = 0.1
 
 
 class Ending(NamedTuple):
@@ -86,9 +88,15 @@ class Slot:
             self._start_child(execution, environment | self._watching(functions), serves_forks=False)
         self._began = time.monotonic()
 
-    def wait(self, limit: float) -> Ending:
+    def wait(self, limit: float, is_hopeless: Callable[[], bool] = bool) -> Ending:
+        """Wait for the run to end. Now and then, ask whether that is pointless."""
         assert self._child
-        replied, seconds = self._child.await_reply(limit), time.monotonic() - self._began
+        so_far = min(_SECONDS_TO_FIRST_LOOK, limit)
+        while not (replied := self._child.await_reply(so_far)) and self._child.exit_code is None:
+            if so_far == limit or is_hopeless():
+                break
+            so_far = min(2 * so_far, limit)
+        seconds = time.monotonic() - self._began
         if not self._loaded:
             return Ending(self._child.pid, self._child.exit_code, seconds)
         path = self.workspace.folder / "forked"

@@ -105,6 +105,8 @@ class CommandSweep:
             raise
         except Exception as error:
             result.internal_errors.append(describe_failure(error))
+        if result.outcome == Outcome.SKIPPED:
+            result.notes = [note for note in result.notes if "had not run" in note]
         result.add_notes(slots.guard.notes)
         slots.guard.notes.clear()
         return result

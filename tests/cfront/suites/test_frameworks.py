@@ -20,7 +20,7 @@ SELECTING = {
     "catch2-3": lambda start: ["-d", "yes", f"{start}*", "-r", "compact"],
     "doctest": lambda start: [f"-tc={start}*", "--no-colors"],
 }
-WITHOUT_THE_ODD = {"googletest": "--gtest_filter=-More*:Odd*:Names*", "doctest": "-tce=*odd*"}
+WITHOUT_THE_ODD = {"googletest": "--gtest_filter=-*More*:Odd*:Names*", "doctest": "-tce=*odd*"}
 each_framework = pytest.mark.parametrize("framework", SELECTING)
 
 
@@ -73,6 +73,14 @@ def test_a_single_run_names_the_test_of_each_finding(framework, build_suite, cli
     assert [test["id"] for test in done.report["tests"] if test["fired"]] == [done.test("UnderADestructor")["id"]]
     done = cli("run", build_suite(framework), selecting, options=["--inject=cudaEventDestroy=unloading"])
     assert [each["kind"] for each in done.test("::Crash.Destructor")["findings"]] == ["crash"]
+
+
+def test_in_a_single_run_what_an_assertion_skips_is_a_warning_of_that_test(googletest, cli):
+    done = cli("run", googletest, "--gtest_filter=Clean.*", options=["--inject=cudaMemset=invalid_value"])
+    assert [(each["test"], each["severity"]) for each in done.report["findings"]] == [
+        (done.test("Status")["id"], "warning")
+    ]
+    assert [test["outcome"] for test in done.report["tests"]] == ["passed", "passed", "failed"]
 
 
 def test_fixtures_parameters_skips_and_death_tests(googletest, tmp_path, device):

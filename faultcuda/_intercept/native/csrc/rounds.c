@@ -32,7 +32,8 @@ static void set_report_aside(int round) {
     rename(path, kept);
 }
 
-static int run_round(int (*run)(void *), void *session) {
+/* Each call must be at one depth of the stack: doctest keeps a pointer to a variable of its first run. */
+static __attribute__((noinline)) int run_round(int (*run)(void *), void *session) {
     static int rounds;
     in_round = getpid();
     int status = run(session);

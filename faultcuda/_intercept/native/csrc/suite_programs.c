@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <link.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -52,7 +53,9 @@ static ending *real_endings[16];
 static void end_test(ending *real, void *reporter, void *test) {
     static int depth; /* One reporter may pass the news on to others. */
     depth++, real(reporter, test), depth--;
-    if (!depth) count_test();
+    /* Catch2 and doctest also end a test in their handler of its crash, which has a stack of its own. */
+    stack_t stack;
+    if (!depth && (sigaltstack(NULL, &stack) || !(stack.ss_flags & SS_ONSTACK))) count_test();
 }
 
 #define DEFINE_ENDING(i) static void ending_##i(void *reporter, void *test) { end_test(real_endings[i], reporter, test); }

@@ -43,7 +43,7 @@ class Doctest(Framework):
 
     def conclude(self, report: Element | None, stdout: str) -> Conclusion:
         conclusion = Conclusion(output=stdout)
-        for case in () if report is None else report.iterfind(".//TestCase[OverallResultsAsserts]"):
+        for case in () if report is None else (each for each in report.iter("TestCase") if len(each)):
             inside = set(case.findall(".//Expression/*"))
             failures = []
             for each in (each for each in case.iter() if each not in inside):

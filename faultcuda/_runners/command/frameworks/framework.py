@@ -76,7 +76,7 @@ class Framework(ABC):
 
     @abstractmethod
     def conclude(self, report: Element | None, stdout: str) -> Conclusion:
-        """The report is None if the program died before it was whole."""
+        """If the program died, its report is cut short or is None."""
 
     def is_in_test(self, frame: Frame, test: Listed) -> bool:
         """Return whether the line is in a part of the test that `test_functions` does not name, such as a fixture."""
