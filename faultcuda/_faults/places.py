@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache, lru_cache
 from pathlib import PurePath
 
 from faultcuda._errors import UsageError
@@ -23,7 +24,7 @@ class Place:
     name: str = ""
 
     def holds(self, frame: Frame) -> bool:
-        if self.file and not _is_in(frame, self.file):
+        if self.file and not _is_in(frame.path, frame.module, self.file):
             return False
         if self.name:
             return _is_named(frame.function, self.name) or (not self.file and _is_qualified(frame, self.name))
@@ -52,11 +53,13 @@ def read_place(value: object) -> Place:
     raise UsageError("expected file.py:42, module:function or function, with lines counted from 1")
 
 
-def _is_in(frame: Frame, file: str) -> bool:
+@cache
+def _is_in(path: str, module: str, file: str) -> bool:
     parts = PurePath(file).parts
-    return PurePath(frame.path).parts[-len(parts) :] == parts or f".{file}." in f".{frame.module}."
+    return PurePath(path).parts[-len(parts) :] == parts or f".{file}." in f".{module}."
 
 
+@lru_cache
 def _is_named(function: str, name: str) -> bool:
     return any(form == name or form.endswith((f".{name}", f"::{name}")) for form in _forms(function))
 
