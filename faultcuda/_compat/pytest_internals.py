@@ -33,6 +33,16 @@ def is_expected_to_fail(item: pytest.Item) -> bool:
         return False
 
 
+def is_skipped(item: pytest.Item) -> bool:
+    """Return whether a marker skips it. A condition that cannot be evaluated is left for pytest to report."""
+    from _pytest.skipping import evaluate_skip_marks
+
+    try:
+        return evaluate_skip_marks(item) is not None
+    except pytest.fail.Exception:
+        return False
+
+
 def fixture_definitions(item: pytest.Item) -> dict[str, Definition]:
     """Return the definition behind each fixture name that the test uses."""
     info = getattr(item, "_fixtureinfo", None)

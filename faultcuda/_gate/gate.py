@@ -16,7 +16,7 @@ from faultcuda._records import Finding, Report, Result
 from . import files, reasons
 from .accepted import Acceptance
 from .baseline import entries_for, read_baseline, write_baseline
-from .review import review
+from .review import review, tests_to_recheck
 
 
 class Gate:
@@ -30,6 +30,8 @@ class Gate:
         if options.write_baseline and not self._baseline:
             raise UsageError("write-baseline needs to know the file: add baseline=PATH.")
         self._known = read_baseline(self._baseline, required=not options.write_baseline) if self._baseline else {}
+        self.must_recheck = tests_to_recheck(self._known, self._options, root, device)
+        """Whether a test has to make its own trials at `depth=quick`, to show if a known finding is still there."""
         if self._baseline and options.write_baseline:
             files.check_writable("baseline", self._baseline, replacing=True)
         for path in self._reports:

@@ -1,5 +1,7 @@
 """The reasons for which a run fails the gate. Each function returns a sentence, or "" if its reason does not hold."""
 
+from collections import Counter
+
 from faultcuda._errors import InternalError
 from faultcuda._faults import parse_spec
 from faultcuda._options import Options
@@ -27,6 +29,8 @@ def proves_nothing(report: Report, options: Options) -> str:
     if failed := [result for result in results if result.internal_errors]:
         more = f" and {len(failed) - 1:,} more" if failed[1:] else ""
         return f"In {failed[0].id}{more}, {own_failure(failed[0].internal_errors[0], options)}"
+    if reason := _lost_trials(results):
+        return reason
     swept = [result for result in results if result.swept and result.outcome != Outcome.SKIPPED]
     if judged := list(filter(_has_a_verdict, swept)):
         is_all_dependencies = all(result.only_dependencies for result in judged)
@@ -64,6 +68,16 @@ def low_coverage(report: Report, options: Options) -> str:
         tests = plural(len(report.unmodelled), "test")
         return f"fail-under={limit:g} cannot be shown to hold: {tests} could not run on the simulator."
     return ""
+
+
+def _lost_trials(results: list[Result]) -> str:
+    """A test that did not run at all is left out: the run has then stopped early, and failed for that reason."""
+    idle = {result.id for result in results if not result.trials}
+    if not (lost := Counter(result.shares_with for result in results if result.shares_with in idle)):
+        return ""
+    test = min(lost)
+    cure = "Mend it, or use depth=sites."
+    return f"{test} could not be swept, and {plural(lost[test], 'test')} relied on its trials. {cure}"
 
 
 def _has_a_verdict(result: Result) -> bool:

@@ -58,6 +58,12 @@ def count_untried(result: Result, calls: Iterable[Call], judge: Judge, only: lis
             result.attempts.append(Attempt(call, "", Verdict.UNTRIED, count=0))
 
 
+def sites_of(calls: Iterable[Call], judge: Judge, only: list[Path]) -> set[str]:
+    """Return a name for each site that a sweep of these calls would fail."""
+    tried = (call for call in calls if _counts(call, judge) and is_wanted(call, only))
+    return {f"{call.function} at {call.site.location(judge.subject.root) if call.site else ''}" for call in tried}
+
+
 def resolve_only(texts: Iterable[str], folder: Path) -> list[Path]:
     """Return the absolute paths. One that does not exist would make the sweep try nothing."""
     paths = {text: folder / Path(text).expanduser() for text in texts}

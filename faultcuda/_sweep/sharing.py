@@ -6,7 +6,7 @@ from pathlib import Path
 
 from faultcuda._judging import Subject
 from faultcuda._options import Options
-from faultcuda._records import Frame, Reached, user_frames
+from faultcuda._records import Frame, Reached
 
 from .plan import is_wanted, occurrences
 
@@ -17,7 +17,7 @@ Sharing = Callable[[str], str]
 def digest_of(reached: list[Reached], subject: Subject, options: Options, only: list[Path], marks: str = "") -> str:
     """Return what two tests have in common if their sweeps would fail the same calls and be judged by the same rules.
 
-    The calls must have been through `Judge.mark`.
+    The calls must have been through `Judge.mark`. `marks` is whatever else the two must agree on.
     """
     calls = [repr((*_describe(each, subject), is_wanted(each.call, only))) for each in reached]
     if len({each.call.thread for each in reached}) > 1:
@@ -27,10 +27,15 @@ def digest_of(reached: list[Reached], subject: Subject, options: Options, only: 
 
 
 def _describe(reached: Reached, subject: Subject) -> tuple[object, ...]:
-    call, frames = reached.call, user_frames(reached.call.stack)
-    kept = [*frames[:1], *(frame for frame in frames[1:] if not subject.owns(frame))]
+    call, site = reached.call, reached.call.site
+    # Up to the test, a wrapper or a dependency handles errors too. Beyond it lies the test framework.
+    own = [index for index, frame in enumerate(call.stack) if subject.owns(frame)]
+    test = max(own, default=0)
+    others = [
+        frame for index, frame in enumerate(call.stack) if index not in own and (index < test or not frame.vendor)
+    ]
     # In a stripped binary nothing else tells one place from another.
-    places = list(map(_place, kept)) if kept and (kept[0].line or kept[0].function) else call.stack_id
+    places = list(map(_place, [site, *others])) if site and (site.line or site.function) else call.stack_id
     return call.function, call.family, call.kernel, call.error, places, len(occurrences(call, reached.count, "quick"))
 
 

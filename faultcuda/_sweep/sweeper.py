@@ -21,7 +21,7 @@ from .controls import (
     why_not_sweepable,
     width_for,
 )
-from .plan import Planned, count_untried, is_wanted, plan
+from .plan import Planned, count_untried, is_wanted, plan, sites_of
 from .runner import Runner, Start
 from .runs import Runs
 from .sharing import Sharing, digest_of
@@ -41,8 +41,6 @@ class Sweeper:
     swept_first_uses: set[object] = field(default_factory=set)
     sharing: Sharing | None = None
     """It is asked at `depth=quick`, and only for a test that can be swept."""
-    marks: str = ""
-    """Whatever else tests must agree on to share trials, such as the findings that they accept."""
     contradiction: tuple[Run, Run] | None = None
     """Two runs without faults, each in a new process, of which one passed and the other failed."""
 
@@ -77,13 +75,14 @@ class Sweeper:
                 list(trials.make([Order((spec,), spec, controls[0])]))
 
     def _shares_trials(self, control: Run) -> bool:
-        if not (self.sharing and self.options.depth == "quick" and control.reached):
+        calls = [each.call for each in control.reached]
+        if not (self.sharing and self.options.depth == "quick" and sites_of(calls, self.judge, self.only)):
             return False
-        test = self.sharing(digest_of(control.reached, self.judge.subject, self.options, self.only, self.marks))
+        test = self.sharing(digest_of(control.reached, self.judge.subject, self.options, self.only))
         if test != self.result.id:
             self.result.shares_with = test
             # Its sites then count even if the other test's sweep never happens.
-            count_untried(self.result, [each.call for each in control.reached], self.judge, self.only)
+            count_untried(self.result, calls, self.judge, self.only)
         return test != self.result.id
 
     def _try_given(self, runs: Runs, trials: Trials, control: Control) -> None:

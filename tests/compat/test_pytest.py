@@ -52,6 +52,12 @@ def test_an_expected_failure_is_recognised(pytester, condition, expected):
     assert pytest_internals.is_expected_to_fail(item) is expected
 
 
+@pytest.mark.parametrize(("condition", "expected"), [("1 == 1", True), ("1 == 2", False), ("no such thing", False)])
+def test_a_skip_is_recognised(pytester, condition, expected):
+    item = pytester.getitem(f"import pytest\n@pytest.mark.skipif({condition!r})\ndef test_func(): pass")
+    assert pytest_internals.is_skipped(item) is expected
+
+
 def test_fixture_definitions(request, tmp_path):
     definitions = pytest_internals.fixture_definitions(request.node)
     assert (definitions["tmp_path"].scope, definitions["tmp_path_factory"].scope) == ("function", "session")

@@ -36,6 +36,21 @@ def test_known_findings_pass_and_new_ones_fail(project, known):
     assert [finding.suppressed for finding in result.findings] == ["baseline", "", ""]
 
 
+def test_a_test_that_shares_trials_disproves_only_what_it_gave_while_sharing(project):
+    quick, sharing = {"depth": "quick"}, {"shares_with": "test_a.py::test_w", "trials": 0}
+    results = project.result(project.finding()), project.result(project.finding("hang"), test=OTHER, **sharing)
+    project.close(*results, **WRITE, **quick)
+    gate = project.gate(**READ, **quick)
+    assert [gate.must_recheck(result.id) for result in results] == [True, False]
+    assert not project.gate(**READ).must_recheck(results[0].id)
+
+    def stale(**fields):
+        clean = project.result(test="test_a.py::test_w"), project.result(**fields), project.result(test=OTHER, **fields)
+        return {each.kind for each in project.close(*clean, **READ, **quick).stale}
+
+    assert (stale(**sharing), stale()) == ({"hang"}, {"hang", "leak"})
+
+
 def test_it_survives_line_shifts_indentation_and_another_checkout(project, known):
     moved = Project(project.root.parent / "elsewhere", "import os\n\n" + LIBRARY.replace("    ", "\t"))
     report = moved.close(moved.result(moved.finding(cause=4, failed=5)), **READ)

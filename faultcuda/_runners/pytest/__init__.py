@@ -7,6 +7,8 @@ held_reports.py  a test's reports, held back until it has been judged
 verdicts.py      findings on the reports, and the gate at the end
 isolated.py      a marked test in a fresh interpreter
 sweeps.py        a swept test
+survey.py        at depth=quick, a first run of every test
+shares.py        and from that, which tests have the trials
 real_run.py      its last run, in pytest's own process
 forks.py         its trials, as forks
 workers.py       or in a worker, from the outside

@@ -69,9 +69,10 @@ class Observer:
         trial_faults: list[Fault | Condition] | None = None,
         journal: Callable[[Run], None] | None = None,
         caches: tuple[str, ...] = (),
+        whole_stacks: bool = False,
     ) -> Iterator[Observation]:
         """A sweep's faults are armed from the set-up on, and a marker's from the body."""
-        whole_stacks = trial_faults is not None or self._names_caches
+        whole_stacks |= trial_faults is not None or self._names_caches
         watch = Watch(self.shim, partial(empty_pools, self._hooks), journal, whole_stacks)
         self.current = observation = Observation(watch, settings, caches)
         try:

@@ -58,6 +58,13 @@ class Session:
         return report
 
     @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Protocol:
+        option = self.config.option
+        if not option.collectonly and (not session.testsfailed or option.continue_on_collection_errors):
+            self._sweeps.survey([item for item in session.items if self._is_swept(self._marks(item))])
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Protocol:
         marks = self._marks(item)
         if self._is_swept(marks):
@@ -100,7 +107,7 @@ class Session:
 
     @contextmanager
     def _observing(
-        self, marks: items.MarkSettings, faults: list[Fault | Condition] | None = None
+        self, marks: items.MarkSettings, faults: list[Fault | Condition] | None = None, whole_stacks: bool = False
     ) -> Iterator[list[Observation]]:
         """Observe each attempt at the test by itself, since a plugin may rerun it. The list has the last."""
         last: list[Observation] = []
@@ -108,7 +115,7 @@ class Session:
         def begin() -> None:
             attempt.close()
             attempt.callback(self.observer.shim.device.recover)  # A replay too may make a kernel fault.
-            last[:] = [attempt.enter_context(self.observer.observing(marks, faults))]
+            last[:] = [attempt.enter_context(self.observer.observing(marks, faults, whole_stacks=whole_stacks))]
 
         with ExitStack() as attempt:
             self._begin_attempt = begin
@@ -157,12 +164,15 @@ class Session:
         try:
             with paused_time_limit(item):
                 real_run = self._sweeps.sweep(item, marks, result)
-            faults = self._faults_to_replay(result)
+            faults, is_checked = self._faults_to_replay(result), self._sweeps.relies_on_the_survey(item)
             with holding_reports(self.config) as held:
-                with self._observing(replace(marks, specs=[]), faults) as last:
+                with self._observing(replace(marks, specs=[]), faults, whole_stacks=is_checked) as last:
                     answer = yield
+                    calls = last[0].watch.calls() if last and is_checked else []
                 if faults is None and held.reports:
                     real_run.correct(item, held.reports, last[0].raised if last else None)
+                    if calls and outcome_of(held.reports) == Outcome.PASSED:
+                        self._sweeps.sweep_if_new(item, marks, result, calls)
                     result.outcome = outcome_of([*held.reports, *held.subtests])
                     self._add_real_run(item, result, last[0].run if last else None)
                 self._conclude(result, marks, held)

@@ -1,8 +1,8 @@
 """Sweeping a test: choosing how its trials are isolated, and keeping faultcuda's own failures apart."""
 
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,20 +10,23 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from faultcuda._compat.pytest_internals import is_expected_to_fail
+from faultcuda._compat.pytest_internals import is_expected_to_fail, is_skipped
 from faultcuda._errors import FaultcudaError, InternalError, describe_failure
 from faultcuda._errors.log import log
 from faultcuda._isolation import FileGuard, FileLock, InheritedFiles, Workspace, descendants, open_files
-from faultcuda._records import Result
+from faultcuda._records import Call, Outcome, Result, Run
 from faultcuda._runners.setup import Setup
-from faultcuda._sweep import Progress, Runner, Sweeper, count_untried, resolve_only
+from faultcuda._sweep import Progress, Request, Runner, Sweeper, count_untried
 
 from . import items
 from .observer import Observer
 from .real_run import RealRun
 from .replay import replay_command
 from .shared_fixtures import SharedFixtures
+from .shares import Shares, Surveyed, closest_runner, made_once
+from .sweep_settings import SweepSettings
 from .threads import Threads
+from .time_limit import paused_time_limit
 
 if TYPE_CHECKING:
     from .workers import WorkerRunner
@@ -36,6 +39,9 @@ class Sweeps:
         self._not_the_tests = open_files()
         self._swept_first_uses: set[object] = set()
         self._workers: WorkerRunner | None = None
+        self._shares = Shares()
+        self._unreported = Result("", Outcome.UNKNOWN)
+        """The survey's notes and failures, until a test's result can take them."""
         self._cleanup = ExitStack()
         self.close = self._cleanup.close
         if setup.options.sweep and not setup.options.inject:
@@ -57,25 +63,56 @@ class Sweeps:
             if lock:
                 lock.release()
 
+    def survey(self, tests: list[pytest.Item]) -> None:
+        """Find out which of these swept tests share their trials. Call it before any of them runs."""
+        quick = {item: settings for item in tests if (settings := self._settings_if_quick(item))}
+        if len(quick) < 2:
+            return
+        try:
+            if folder := self._folder_of_xdist:
+                name = f"faultcuda-survey-{vars(self._config)['workerinput']['testrunuid']}.json"
+                self._shares = Shares(made_once(folder.with_name(name), partial(self._survey, quick)))
+            else:
+                self._shares = Shares(self._survey(quick))
+        except Exception as error:
+            self._unreported.internal_errors.append(describe_failure(error, "the survey"))
+
     def sweep(self, item: pytest.Item, marks: items.MarkSettings, result: Result) -> RealRun:
         """Fill the result."""
         from .trials import set_up_shared_fixtures  # What makes trials is imported only for a sweep.
 
-        real_run = RealRun()
+        real_run, seen = RealRun(), self._shares.surveyed.get(item.nodeid)
+        result.add_notes(self._unreported.notes)
+        result.internal_errors += self._unreported.internal_errors
+        self._unreported = Result("", Outcome.UNKNOWN)
         if is_expected_to_fail(item):
             result.notes.append("not swept: it is expected to fail")
             return real_run
+        if seen and seen.is_clean and not self._has_trials(item):
+            result.calls, result.shares_with = seen.calls, self._shares.test_with_the_trials(item.nodeid)
+            return real_run
         reports = set_up_shared_fixtures(item)
         real_run.failures = [report for report in reports if report.failed]
-        try:
-            if reports[0].passed:
-                self._sweep(item, marks, result, real_run)
-        except Exception as error:
-            if isinstance(error, FaultcudaError) and not isinstance(error, InternalError):
-                real_run.usage_error = str(error)
-            else:
-                result.internal_errors.append(describe_failure(error))
+        if reports[0].passed:
+            with _keeping_failures(result, real_run):
+                real_run.contradiction = self._sweep(item, marks, result, partial(self._runner, item, marks, result))
+        if seen and seen.contradiction and result.outcome == Outcome.PASSED:
+            real_run.contradiction = seen.contradiction[0], seen.contradiction[1]
         return real_run
+
+    def relies_on_the_survey(self, item: pytest.Item) -> bool:
+        return item.nodeid in self._shares.surveyed and not self._has_trials(item)
+
+    def sweep_if_new(self, item: pytest.Item, marks: items.MarkSettings, result: Result, calls: list[Call]) -> None:
+        """Sweep a test after all, if its real run has reached a site that the survey saw in no test."""
+        if not (calls := self._shares.calls_not_surveyed(item.nodeid, calls)):
+            return
+        with _keeping_failures(result, RealRun()), paused_time_limit(item):
+            if self._shares.has_new_site(calls, SweepSettings.of(item, marks, self._setup)):
+                del self._shares.surveyed[item.nodeid]
+                result.shares_with, result.findings = "", []
+                # In this process the real run has filled the caches, and has perhaps ended the shared fixtures.
+                self._sweep(item, marks, result, partial(self._worker_for, item, result))
 
     def count_untried(self, item: pytest.Item, result: Result | None) -> None:
         """Count the calls that this process has made since the last test: in imports, fixtures and real runs."""
@@ -86,46 +123,109 @@ class Sweeps:
             unplanned = [call for call in calls if (call.stack_id, call.function) not in planned]
             count_untried(result, judge.mark(unplanned), judge, self._setup.only)
 
-    def _sweep(self, item: pytest.Item, marks: items.MarkSettings, result: Result, real_run: RealRun) -> None:
-        setup, sweeping = self._setup, marks.sweeping
-        options = replace(setup.options, **sweeping.overrides) if sweeping else setup.options
-        is_narrowed = options.only != setup.options.only
-        only = resolve_only(options.only, self._config.invocation_params.dir) if is_narrowed else setup.only
-        subject = replace(items.subject(item, setup.caches), raises=sweeping.raises if sweeping else ())
+    def _has_trials(self, item: pytest.Item) -> bool:
+        is_chosen = self._shares.test_with_the_trials(item.nodeid) == item.nodeid
+        return is_chosen or self._setup.gate.must_recheck(item.nodeid)
+
+    def _settings_if_quick(self, item: pytest.Item) -> SweepSettings | None:
+        marks, options = items.read_marks(item, []), self._setup.options
+        depth = marks.sweeping.overrides.get("depth", options.depth) if marks.sweeping else options.depth
+        if depth == "quick" and not options.inject and not is_skipped(item) and not is_expected_to_fail(item):
+            with suppress(FaultcudaError):  # The test's own sweep reports it.
+                return SweepSettings.of(item, marks, self._setup)
+        return None
+
+    def _survey(self, quick: dict[pytest.Item, SweepSettings]) -> list[Surveyed]:
+        from .survey import ForkedSurvey, survey_order
+
+        tests, progress = sorted(quick, key=survey_order), Progress("the survey", self._show, "test")
+        limit, surveyed = self._setup.options.timeout or Request().limit, list[Surveyed]()
+        with self.taking_turns(), ExitStack() as stack:
+            if self._setup.device == "gpu" or self._threads.of_the_project():
+                stack.callback(self._close_worker)
+                runs = (self._worker_for(item, self._unreported, stack).run(Request(limit=limit)) for item in tests)
+            else:
+                workspace, guard = self._fork_workspace
+                stack.callback(_take_notes, guard, self._unreported)
+                runs = ForkedSurvey(tests, self._observer, workspace, guard, self._inherited_files(), limit).runs()
+            for run in stack.enter_context(closing(runs)):
+                progress(len(surveyed), len(tests))
+                surveyed.append(Surveyed.of(run, quick[tests[len(surveyed)]]))
+                log.debug("%s: %s in the survey, digest %.8s", surveyed[-1].test, run.outcome, surveyed[-1].digest)
+        return surveyed
+
+    def _sweep(
+        self, item: pytest.Item, marks: items.MarkSettings, result: Result, runner: Callable[[ExitStack], Runner]
+    ) -> tuple[Run, Run] | None:
+        """Return the contradiction, if there is one."""
+        options, only, judge, _ = SweepSettings.of(item, marks, self._setup)
 
         def replay(specs: tuple[str, ...], strict: bool) -> str:
-            kept = options.replaying(setup.device, specs, strict)
+            kept = options.replaying(self._setup.device, specs, strict)
             return replay_command(item, replace(kept, sweep=True, max_trials=None if specs else 1))
 
         with ExitStack() as stack:
-            runner, progress = self._runner(item, marks, result, stack), Progress(item.nodeid, self._show)
-            judge = setup.judge(subject, only)
-            sweeper = Sweeper(judge, runner, options, only, replay, progress, result, self._swept_first_uses)
+            progress = Progress(item.nodeid, self._show)
+            sweeper = Sweeper(judge, runner(stack), options, only, replay, progress, result, self._swept_first_uses)
+            if not self._has_trials(item) and (other := self._shares.test_with_the_trials(item.nodeid)):
+                sweeper.sharing = lambda _: other
             sweeper.sweep()
-        real_run.contradiction = sweeper.contradiction
+        return sweeper.contradiction
 
     def _runner(self, item: pytest.Item, marks: items.MarkSettings, result: Result, stack: ExitStack) -> Runner:
-        from .forks import ForkRunner, Forks
-        from .workers import WorkerRunner
-
         obstacle = self._obstacle_to_forking(item)
         log.debug("%s: trials run in %s", item.nodeid, f"a worker, since {obstacle}" if obstacle else "forks")
         if obstacle:
             if self._setup.device == "sim":
                 result.notes.append(f"its trials ran in another pytest process, which is slower, since {obstacle}")
-            if not self._workers:
-                runner = WorkerRunner(self._setup.device, self._new_workspace(), self._lock)
-                self._workers = self._cleanup.enter_context(closing(runner))
-            stack.callback(_take_notes, self._workers.guard, result)
-            return self._workers.turn_to(item)
+            return self._worker_for(item, result, stack)
+        seen = self._shares.surveyed.get(item.nodeid)
+        if not (seen and seen.sites and self._has_trials(item)):
+            return self._forks_for(item, marks, result, stack)
+
+        def as_is_warmer_and_colder() -> Iterator[Runner]:
+            yield self._forks_for(item, marks, result, stack)
+            yield self._forks_for(item, marks, result, stack, is_warm=True)
+            yield self._worker_for(item, result, stack)
+
+        return closest_runner(seen, SweepSettings.of(item, marks, self._setup), as_is_warmer_and_colder())
+
+    def _worker_for(self, item: pytest.Item, result: Result, stack: ExitStack) -> Runner:
+        from .workers import WorkerRunner
+
+        if not self._workers:
+            runner = WorkerRunner(self._setup.device, self._new_workspace(), self._lock)
+            self._workers = self._cleanup.enter_context(closing(runner))
+        stack.callback(_take_notes, self._workers.guard, result)
+        return self._workers.turn_to(item)
+
+    def _close_worker(self) -> None:
+        if self._workers:
+            self._workers.close()
+
+    def _forks_for(
+        self, item: pytest.Item, marks: items.MarkSettings, result: Result, stack: ExitStack, is_warm: bool = False
+    ) -> Runner:
+        """If `is_warm`, each fork begins by running the test once."""
+        from .forks import ForkRunner, Forks
+        from .trials import run_once
+
         workspace, guard = self._fork_workspace
         stack.callback(_take_notes, guard, result)
+
+        def before_trial() -> None:
+            guard.watch(workspace.report_failure)
+            if is_warm:
+                run_once(item)
+
         # A program that a fixture has started may be writing to that fixture's folder.
         helpers = set(descendants(os.getpid())) - set(self._workers.processes() if self._workers else ())
-        files = InheritedFiles(self._not_the_tests, self._lock.descriptors if self._lock else ())
-        watch = partial(guard.watch, workspace.report_failure)
-        forks = Forks(item, marks, self._observer, self._fixtures, workspace, guard, files, watch)
+        files = self._inherited_files()
+        forks = Forks(item, marks, self._observer, self._fixtures, workspace, guard, files, before_trial)
         return ForkRunner(stack.enter_context(closing(forks)), () if helpers else self._fixtures.folders)
+
+    def _inherited_files(self) -> InheritedFiles:
+        return InheritedFiles(self._not_the_tests, self._lock.descriptors if self._lock else ())
 
     def _obstacle_to_forking(self, item: pytest.Item) -> str:
         if self._setup.device == "gpu":
@@ -142,12 +242,17 @@ class Sweeps:
         return workspace, FileGuard(workspace.folder, self._lock)
 
     @cached_property
-    def _lock(self) -> FileLock | None:
+    def _folder_of_xdist(self) -> Path | None:
         """Each of xdist's local workers is given a temporary folder beside those of the others."""
         folder = self._config.option.basetemp
-        if not (folder and hasattr(self._config, "workerinput") and Path(folder).parent.is_dir()):
-            return None
-        return self._cleanup.enter_context(closing(FileLock.beside(Path(folder))))
+        return (
+            Path(folder) if folder and hasattr(self._config, "workerinput") and Path(folder).parent.is_dir() else None
+        )
+
+    @cached_property
+    def _lock(self) -> FileLock | None:
+        folder = self._folder_of_xdist
+        return self._cleanup.enter_context(closing(FileLock.beside(folder))) if folder else None
 
     def _new_workspace(self) -> Workspace:
         return self._cleanup.enter_context(closing(Workspace()))
@@ -156,6 +261,17 @@ class Sweeps:
         if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
             terminal.write_line(line)
             terminal.flush()
+
+
+@contextmanager
+def _keeping_failures(result: Result, real_run: RealRun) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, FaultcudaError) and not isinstance(error, InternalError):
+            real_run.usage_error = str(error)
+        else:
+            result.internal_errors.append(describe_failure(error))
 
 
 def _take_notes(guard: FileGuard, result: Result) -> None:

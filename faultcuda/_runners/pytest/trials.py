@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from collections.abc import Callable
 
 import pytest
 
@@ -31,6 +32,17 @@ _REPORTING_HOOKS = (
 )
 
 
+class OwnProtocol:
+    """Registered after the other plugins, it comes before their ways to run a test."""
+
+    def __init__(self, run: Callable[[pytest.Item], bool]) -> None:
+        self._run = run
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> bool:
+        return self._run(item)
+
+
 def silence(config: pytest.Config, workspace: Workspace) -> None:
     """Cut this process off from the user's terminal, debugger, time limit, reports and temporary folders."""
     manager = config.pluginmanager
@@ -56,7 +68,7 @@ def set_up_shared_fixtures(item: pytest.Item) -> list[pytest.TestReport]:
     names = [name for name in getattr(item, "fixturenames", ()) if name in shared]
     replacing = pytest_internals.replacing
     with replacing(item, fixturenames=names), replacing(item.config.option, setuponly=True):
-        reports = _run_once(item)
+        reports = run_once(item)
     remember_seeds(item)
     return reports
 
@@ -70,7 +82,7 @@ def run_trial(
     def observe(faults: list[Fault | Condition], journal: Journal | None, caches: tuple[str, ...]) -> Run:
         rewind_seeds(item)
         with observer.observing(marks, faults, journal, caches) as seen:
-            _run_once(item)
+            run_once(item)
         return seen.watch.log.run
 
     # Formatting a traceback would take longer than all the rest.
@@ -86,7 +98,7 @@ def run_trial(
     sys.stdout.flush()
 
 
-def _run_once(item: pytest.Item) -> list[pytest.TestReport]:
+def run_once(item: pytest.Item) -> list[pytest.TestReport]:
     """Run the test once. With its parent as the next item, pytest keeps the shared fixtures."""
     with doctests.repeatable(item):
         return pytest_internals.run_phases(item, item.parent)

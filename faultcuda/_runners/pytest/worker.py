@@ -4,7 +4,7 @@ import atexit
 import gc
 import json
 import os
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
 from itertools import takewhile
 from pathlib import Path
@@ -28,7 +28,7 @@ from .inspector import Inspector
 from .observer import Observer
 from .shared_fixtures import SharedFixtures
 from .threads import Threads
-from .trials import capture_output, run_trial, set_up_shared_fixtures, silence
+from .trials import OwnProtocol, capture_output, run_trial, set_up_shared_fixtures, silence
 from .workers import DONE, FORKS, REPORTS, Message, WorkerJob
 
 _OVERRIDES = {
@@ -55,15 +55,6 @@ def _forget(parts_of_pytest: list[object]) -> None:
     """Python sets a module's globals to None before its owners die, if anything still holds it, as pytest would."""
     for part in parts_of_pytest:
         vars(part).clear()
-
-
-class _Protocol:
-    def __init__(self, run: Callable[[pytest.Item], bool]) -> None:
-        self._run = run
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> bool:
-        return self._run(item)
 
 
 class WorkerSession:
@@ -108,8 +99,7 @@ class WorkerSession:
         self._can_fork = self.observer.shim.device.name == "sim" and not self._threads.of_the_project()
         self._journal = self._workspace.open_journal()
         self._guard.is_setting_up = False
-        # Registered this late, it comes before any other plugin's way to run a test.
-        self.config.pluginmanager.register(_Protocol(self._run))
+        self.config.pluginmanager.register(OwnProtocol(self._run))
         self._reply(FORKS if self._can_fork else DONE)
         with open(self._job.requests) as lines:
             self._serve(session, (from_json(Message, line) for line in takewhile(str.strip, lines)))
