@@ -114,7 +114,9 @@ NumPy arrays.
 | PTX | If its target is no newer than the device |
 | A cubin that NVRTC or nvJitLink made in this process | Yes |
 | Any other cubin | If it was built with `-lineinfo` or `-G`, which embed its PTX |
-| A fat binary | If it has PTX for the device. |
+| A fat binary | If it has code for the device, and PTX: its own, or inside a cubin |
+| A fat binary with machine code for the device, and PTX only for a later one, as from `-arch=all` | Yes. The later PTX runs, so the kernel sees that architecture's `__CUDA_ARCH__`. |
+| Units linked by `-rdc=true` | If each has PTX. A kernel that launches another is not modelled. |
 | Several of these, linked by `cuLink*` | Yes. A static library is refused, except `cudadevrt`. |
 
 As on a GPU, a cubin for another architecture gives `no_kernel_image`, and malformed PTX gives `invalid_ptx` or

@@ -7,7 +7,9 @@ from pathlib import Path
 from shutil import which
 
 import pytest
+from children import run
 
+import faultcuda
 from faultcuda._catalog.signatures.__main__ import fetch
 from faultcuda._catalog.signatures.sources import SOURCES
 
@@ -70,6 +72,30 @@ def test_an_extension_that_python_opens(parts, tmp_path):
     script += f"    print(*map(ctypes.CDLL({str(parts[1])!r}).opened, [1, 2, 3]))"
     variables = os.environ | {"FAULTCUDA_DEVICE": "sim"}
     assert subprocess.check_output([sys.executable, "-c", script], env=variables, text=True, timeout=60) == "41 -1 -1\n"
+
+
+@pytest.mark.slow
+def test_one_that_came_before_faultcuda_is_not_said_to_be_stripped(toolkit, tmp_path):
+    (tmp_path / "late.cpp").write_text('extern "C" { int cudaFree(void *); int call() { return cudaFree(0); } }')
+    late = link(toolkit, tmp_path / "late.so", "-shared", "-fPIC", tmp_path / "late.cpp")
+    (tmp_path / "early.py").write_text(f"import ctypes\nlibrary = ctypes.CDLL({str(late)!r})")
+    (tmp_path / "test_early.py").write_text("import early\ndef test_it(): assert not early.library.call()")
+    script = "import early, pytest; pytest.main(['-p', 'faultcuda', '--faultcuda-sweep', 'test_early.py'])"
+    done = run(tmp_path, "sim", lambda _: [sys.executable, "-c", script])
+    assert ("late.so has a statically linked" in done.stdout, "loaded before" in done.stdout) == (True, True)
+
+
+@pytest.mark.parametrize("emulated", [False, True], ids=["this machine", "aarch64"])
+def test_a_jump_fits_a_short_function_and_spares_its_neighbour(emulated, tmp_path):
+    compiler, *emulator = (
+        ("aarch64-linux-gnu-gcc", "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu") if emulated else ["cc"]
+    )
+    if not all(map(which, [compiler, *emulator[:1]])):
+        pytest.skip("needs aarch64-linux-gnu-gcc and qemu-aarch64")
+    sources = Path(faultcuda.__file__).parent / "_sim" / "c" / "csrc"
+    subprocess.run([compiler, f"-I{sources}", sources / "jumps.c", PROGRAMS / "jumps.c"], cwd=tmp_path, check=True)
+    printed = subprocess.check_output([*emulator, "./a.out"], cwd=tmp_path, text=True, timeout=60)
+    assert printed.splitlines() == ["1 2 3", "1 2 3", "100 2 200"]
 
 
 def test_a_projects_own_mock_of_the_runtime_is_left_alone(cli, tmp_path):

@@ -53,6 +53,11 @@ class Binary:
             table = self._elf.get_section_by_name(".symtab") or self._elf.get_section_by_name(".dynsym")
             self._table = table if isinstance(table, SymbolTableSection) else None
 
+    def has_symbol(self, name: bytes) -> bool:
+        with suppress(ValueError), _as_value_error():
+            return bool(self._table and name + b"\0" in self._table.stringtable.data())
+        return False
+
     def function_at(self, address: int) -> bytes:
         """Return the mangled name of the function that contains the address, or nothing if it has no symbol."""
         with suppress(ValueError), _as_value_error():

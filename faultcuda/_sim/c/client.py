@@ -15,10 +15,14 @@ from faultcuda._sim.status import NO_DEVICE, NOT_SUPPORTED
 from faultcuda._sim.table import PER_THREAD_STREAM, ApiCall, is_in_runtime, perform
 
 _NVIDIA_LIBRARY = re.compile(r"lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nccl|npp|nvjpeg|nvshmem)")
-_STATIC_RUNTIME_NOTE = (
+_STRIPPED_RUNTIME_NOTE = (
     "has a statically linked CUDA runtime, which cannot run on the simulator. "
     "Link it with `nvcc -cudart shared`, or in CMake set the property CUDA_RUNTIME_LIBRARY to Shared. "
     "Or do not strip it: the static runtime of CUDA 12 or 13 runs if the binary has its symbols."
+)
+_MISSED_RUNTIME_NOTE = (
+    "has a statically linked CUDA runtime that faultcuda could not redirect to the simulator. "
+    "If it was loaded before faultcuda, give pytest `-p faultcuda`. If it is older than CUDA 12, build it again."
 )
 
 
@@ -32,6 +36,15 @@ class Answer(NamedTuple):
 
 def _return_addresses(machine: Machine, request: BridgeRequest) -> tuple[int, ...]:
     return tuple(memoryview(machine.host.read(request.frames, 8 * request.depth)).cast("Q"))
+
+
+def _has_runtime_symbols(path: str) -> bool:
+    from faultcuda._intercept.native.elf import Binary
+
+    try:
+        return Binary(path).has_symbol(b"__cudaRegisterFatBinary")
+    except (OSError, ValueError):
+        return False
 
 
 class Client:
@@ -120,4 +133,5 @@ class Client:
             return Answer(NOT_SUPPORTED, f"{name} was loaded before faultcuda. Give pytest `-p faultcuda`.")
         if name.startswith("libcudart"):
             return Answer(NOT_SUPPORTED, f"The simulator stands in for libcudart.so.12 and 13, not for {caller}.")
-        return Answer(NOT_SUPPORTED, f"{name or self.program} {_STATIC_RUNTIME_NOTE}", is_fatal=not name)
+        note = _MISSED_RUNTIME_NOTE if _has_runtime_symbols(caller or self.program) else _STRIPPED_RUNTIME_NOTE
+        return Answer(NOT_SUPPORTED, f"{name or self.program} {note}", is_fatal=not name)

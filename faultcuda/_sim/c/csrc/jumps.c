@@ -1,6 +1,7 @@
 /* Writing over the code of a loaded binary. */
 #include "jumps.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

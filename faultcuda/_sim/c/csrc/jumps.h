@@ -1,7 +1,7 @@
 #pragma once
-#include "shim.h"
-
+#define _GNU_SOURCE
 #include <link.h>
+#include <stdbool.h>
 
 struct jump {
     char *function;

@@ -4,6 +4,7 @@
  * profiler's hook, if any library defines it. A runtime that is not redirected gives itself away later: see client.py.
  */
 #include "jumps.h"
+#include "shim.h"
 #include "symbols.h"
 
 #include <ctype.h>
@@ -147,8 +148,8 @@ static void redirect(const struct dl_phdr_info *binary) {
     if (file.data != MAP_FAILED) {
         bool is_shared = starts_with(basename(path), "libcudart.so.12");
         struct symbols table = find_symbols(binary, file, is_shared ? SHT_DYNSYM : SHT_SYMTAB);
-        int version = runtime_version(table, is_shared);
-        if (version && !falls_back_to_cpu(path)) redirect_entry_points(binary, table, version);
+        int version = table.first && !falls_back_to_cpu(path) ? runtime_version(table, is_shared) : 0;
+        if (version) redirect_entry_points(binary, table, version);
         munmap((void *)file.data, file.size);
     }
     errno = error;
