@@ -5,7 +5,19 @@ from .codec import from_json, to_json
 from .names import plain_name
 from .report import Group, Report, Site
 from .results import PROJECT, Attempt, Finding, Handler, Result, Severity, Verdict
-from .runs import BadRelease, ChildProcess, Firing, Hazard, Outcome, Raised, Reached, RealError, Run, StaleRead
+from .runs import (
+    BadRelease,
+    ChildProcess,
+    Firing,
+    Hazard,
+    Outcome,
+    Raised,
+    Reached,
+    RealError,
+    Run,
+    ScopedFault,
+    StaleRead,
+)
 from .signatures import Line, Signature, project_path
 from .sources import enclosing_lines, source_of
 
@@ -29,6 +41,7 @@ __all__ = [
     "Report",
     "Result",
     "Run",
+    "ScopedFault",
     "Severity",
     "Signature",
     "Site",

@@ -49,6 +49,15 @@ class Firing:
 
 
 @dataclass(frozen=True)
+class ScopedFault:
+    """A fault that a C++ program armed itself, through faultcuda.hpp."""
+
+    spec: str
+    test: int
+    """The number of the test that armed it, as for a call."""
+
+
+@dataclass(frozen=True)
 class Raised:
     types: tuple[str, ...]
     """The exception's class, then its bases, each as `module.name`."""
@@ -193,6 +202,8 @@ class Run:
     """The same trial with the call skipped, but reporting success. A sweep makes it only where it is in doubt."""
     performed_twin: "Run | None" = None
     """The same trial with the call performed, but reporting the error."""
+    scoped_faults: list[ScopedFault] = field(default_factory=list)
+    """Their specs are in `faults` too."""
 
     @classmethod
     def of_refusals(cls, messages: list[str]) -> "Run":

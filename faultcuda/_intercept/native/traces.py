@@ -13,7 +13,18 @@ from faultcuda._catalog import KINDS, Effect, describe, status, status_error
 from faultcuda._errors import FaultcudaError, InternalError
 from faultcuda._faults import parse_spec
 from faultcuda._isolation import died_of
-from faultcuda._records import BadRelease, Call, ChildProcess, Firing, Hazard, Reached, RealError, Run, Stack
+from faultcuda._records import (
+    BadRelease,
+    Call,
+    ChildProcess,
+    Firing,
+    Hazard,
+    Reached,
+    RealError,
+    Run,
+    ScopedFault,
+    Stack,
+)
 
 from .layout import struct
 from .runtime_queries import is_runtime_query
@@ -71,7 +82,7 @@ class Trace:
         sites = {p: s for p, s in sites.items() if not (s.may_be_runtime_query and self._is_runtime_query(p))}
         return Run(
             reached=merge(self._reached(p, s) for p, s in reversed(sites.items())),
-            faults=self._scoped_specs(),
+            scoped_faults=self._scoped_faults(),
             fired=self._fired(),
             timeline=self._timeline(),
             survivors=self.survivors() if with_survivors else [],
@@ -137,9 +148,11 @@ class Trace:
     def _is_runtime_query(self, site: int) -> bool:
         return is_runtime_query(self._name(site), self.stack(site), if_stripped=True)
 
-    def _scoped_specs(self) -> list[str]:
+    def _scoped_faults(self) -> list[ScopedFault]:
         scoped = [each for _, each in self._chain("scoped_fault", self.head.log.scoped, "older")]
-        return [os.fsdecode(self._text(each.spec)) for each in reversed(scoped)]
+        return [
+            ScopedFault(os.fsdecode(self._text(each.spec)), self.first_test + each.test) for each in reversed(scoped)
+        ]
 
     def _fired(self) -> list[Firing]:
         """The last one before a crash comes first: it is the fatal call."""

@@ -77,7 +77,8 @@ class Execution:
         run.children = children_of_command(self.workspace, pid, exit_code)
         run.absorb(simulator.read_refusals(folder))
         run.absorb(simulator.read_hazards(folder))
-        run.faults = [str(part) for spec in self.specs for part in parse_spec(spec).parts] + native.faults
+        run.faults = [str(part) for spec in self.specs for part in parse_spec(spec).parts]
+        run.faults += [each.spec for each in native.scoped_faults]
         return run
 
     def _faults(self) -> list[Fault]:

@@ -112,6 +112,18 @@ def _divide(run: Run, parts: list[Run], begun: int) -> None:
         fired_in.get(child.fired[0].call.stack_id if child.fired else "", run).children.append(child)
     for part in parts:
         part.faults = [*dict.fromkeys(each.fault for each in part.fired)]
+    _divide_scoped_faults(run, parts, begun)
+
+
+def _divide_scoped_faults(run: Run, parts: list[Run], begun: int) -> None:
+    """A test's fault has to fire in that test, unless its scope is wider, as that of a suite's set-up is."""
+    armed = {(each.spec, each.test) for each in run.scoped_faults}
+    wider = {each.fault for each in run.fired if (each.fault, each.call.test) not in armed}
+    run.faults = list(run.faults)
+    for each in run.scoped_faults:
+        if each.spec not in wider and 0 <= each.test < begun:
+            parts[each.test % len(parts)].faults.append(each.spec)
+            run.faults.remove(each.spec)
 
 
 def _blame_the_ending(run: Run, last: Run) -> None:

@@ -117,6 +117,7 @@ class CommandSweep:
         run = judge.mark(runner.run(Request(rerun=False)))
         result.findings += judge.findings(run, None, partial(replay_command, "run", test.command, self.setup, ()))
         result.fired += len(run.fired)
+        result.swept = result.outcome != Outcome.PASSED  # The gate refuses a sweep in which nothing passed.
 
     @cached_property
     def _progress(self) -> Progress:

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+import faultcuda
+
 PROGRAMS = Path(__file__).with_name("programs")
 # Each has a header to look for, its source, and further arguments for nvcc.
 FRAMEWORKS = {
-    "googletest": ("gtest/gtest.h", "googletest.cpp", "-lgtest"),
+    "googletest": ("gtest/gtest.h", "googletest.cpp", "-lgtest", f"-I{Path(faultcuda.__file__).with_name('include')}"),
     "catch2-2": ("catch2/catch.hpp", "catch2.cpp", "-DVERSION=2"),
     "catch2-3": ("catch2/catch_test_macros.hpp", "catch2.cpp", "-DVERSION=3", "-lCatch2Main", "-lCatch2"),
     "doctest": ("doctest/doctest.h", "doctest.cpp"),

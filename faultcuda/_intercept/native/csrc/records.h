@@ -78,6 +78,7 @@ struct kept_firing {
 /* A fault that the program armed itself, through faultcuda.hpp. */
 struct scoped_fault {
     struct scoped_fault *older;
+    uint64_t test; /* As for a site. */
     char *spec;
 };
 

@@ -5,8 +5,10 @@
 
 static void note_scoped_fault(const char *spec) {
     struct scoped_fault *fault = trace->log.scoped;
-    while (fault && strcmp(fault->spec, spec)) fault = fault->older;
-    if (fault || !(fault = allocate(sizeof *fault)) || !(fault->spec = keep_text(spec))) return;
+    for (; fault && fault->test == trace->tests_ended; fault = fault->older)
+        if (!strcmp(fault->spec, spec)) return;
+    if (!(fault = allocate(sizeof *fault)) || !(fault->spec = keep_text(spec))) return;
+    fault->test = trace->tests_ended;
     fault->older = trace->log.scoped;
     trace->log.scoped = fault;
 }

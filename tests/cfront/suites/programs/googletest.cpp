@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <faultcuda.hpp>
 #include <fstream>
 #include <thread>
 
@@ -86,6 +87,26 @@ TEST(Odd, NeedsItsSurroundings) {
   store::Cell cell;
   cell.set_badly(1);
 }
+
+TEST(OddScope, Fires) {
+  faultcuda::inject fault("copy=invalid_value");
+  EXPECT_ANY_THROW(store::round_trip(1));
+}
+
+TEST(OddScope, NeverFires) { faultcuda::inject fault("copy=invalid_value"); }
+
+TEST(OddScope, Leaks) {
+  faultcuda::inject fault("copy=invalid_value");
+  EXPECT_ANY_THROW(store::Cell().set_badly(1));
+}
+
+struct OddScopeOfSuite : testing::Test {
+  static void SetUpTestSuite() { fault = new faultcuda::inject("malloc=oom"); }
+  static void TearDownTestSuite() { delete fault; }
+  static inline faultcuda::inject* fault;
+};
+TEST_F(OddScopeOfSuite, First) {}
+TEST_F(OddScopeOfSuite, Second) { EXPECT_ANY_THROW(store::Cell()); }
 
 struct Prints : testing::Test {
   void TestBody() override { std::printf("ran %s|\n", testing::UnitTest::GetInstance()->current_test_info()->name()); }
