@@ -20,6 +20,7 @@ __global__ void count(const unsigned char *text, size_t size, unsigned *bins) {
 
 std::vector<unsigned> histogram(const std::string &text) {
     std::vector<unsigned> result(256);
+    if (text.empty()) return result;
     auto input = on_device<unsigned char>(text.size());
     auto bins = on_device<unsigned>(result.size());
     check(cudaMemcpy(input.get(), text.data(), text.size(), cudaMemcpyHostToDevice));

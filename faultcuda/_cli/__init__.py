@@ -8,13 +8,14 @@ from typing import NoReturn
 
 from faultcuda._compat.collector import collector_paused
 from faultcuda._errors import FaultcudaError, UsageError, nearest, require_linux
-from faultcuda._options import OPTIONS, read_options
+from faultcuda._options import OPTIONS, Options, read_options
 
 _COMMANDS = {
     "run": "run a command once, with the faults given",
     "sweep": "run a command once for each CUDA call that it makes, with that call failing",
     "doctor": "say what works on this machine, and the cure for what does not",
 }
+_FOR_CMAKE = ("ctest-list", "ctest-sweep")
 _FOLDERS = {"include": "faultcuda.hpp", "cmake": "the package for CMake's find_package"}
 
 
@@ -38,27 +39,45 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(argv: list[str]) -> int:
-    if argv and not argv[0].startswith("-") and argv[0] not in _COMMANDS:
-        raise UsageError(f"{argv[0]!r} is not a command. {nearest(argv[0], _COMMANDS)}")
-    parsed, unknown = _parser().parse_known_args(argv)
-    if unknown:
-        flag = unknown[0].partition("=")[0]
-        raise UsageError(f"{flag} is not an option. {nearest(flag, (f'--{option.flag}' for option in OPTIONS))}")
+    verb = argv[0] if argv else "-"
+    if verb in _FOR_CMAKE:
+        from . import ctest
+
+        return (ctest.write_tests if verb == "ctest-list" else ctest.sweep)(argv[1:], _read_sweep)
+    if not verb.startswith("-") and verb not in _COMMANDS:
+        raise UsageError(f"{verb!r} is not a command. {nearest(verb, _COMMANDS)}")
+    parsed = _parse(argv)
     if parsed.verb == "doctor":
         from .doctor import doctor
 
         return doctor()
+    command, options = _read_command(parsed)
+    with collector_paused():
+        from .commands import run_command
+
+    return run_command(command, options)
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parsed, unknown = _parser().parse_known_args(argv)
+    if unknown:
+        flag = unknown[0].partition("=")[0]
+        raise UsageError(f"{flag} is not an option. {nearest(flag, (f'--{option.flag}' for option in OPTIONS))}")
+    return parsed
+
+
+def _read_command(parsed: argparse.Namespace) -> tuple[list[str], Options]:
     command = parsed.command[1:] if parsed.command[:1] == ["--"] else parsed.command
     if not command:
         raise UsageError(
             f"there is no command to {parsed.verb}. Give it last: faultcuda {parsed.verb} -- python app.py"
         )
     require_linux()
-    with collector_paused():
-        from .commands import run_command
+    return command, read_options(vars(parsed) | ({"sweep": True} if parsed.verb == "sweep" else {}), "--")
 
-    options = read_options(vars(parsed) | ({"sweep": True} if parsed.verb == "sweep" else {}), "--")
-    return run_command(command, options)
+
+def _read_sweep(arguments: list[str]) -> tuple[list[str], Options]:
+    return _read_command(_parse(["sweep", *arguments]))
 
 
 def _parser() -> _Parser:

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from faultcuda._errors import UsageError, describe_failure
+from faultcuda._gate import has_nothing_to_try
+from faultcuda._intercept import native as native_shim
 from faultcuda._isolation import Terminated, interrupt_on_termination
 from faultcuda._judging import summarize
 from faultcuda._options import Options
@@ -19,7 +21,8 @@ _OWN_FAILURE = 2
 _say = partial(print, file=sys.stderr, flush=True)
 
 
-def run_command(command: list[str], options: Options) -> int:
+def run_command(command: list[str], options: Options, skip_status: int = 0) -> int:
+    """With a `skip_status` it is one sweep of many, and ends with that if it has nothing to try."""
     setup = prepare(options, Path.cwd())
     results: list[Result] = []
     sweep, status, interrupted = CommandSweep(setup, _say, results), 0, False
@@ -40,13 +43,17 @@ def run_command(command: list[str], options: Options) -> int:
         )
     for result in results:
         setup.gate.screen(result)
-    report = setup.gate.close(results, interrupted, sweep.failures)
+    may_be_idle = skip_status and not interrupted and not native_shim.problem(setup.device)
+    is_idle = bool(may_be_idle) and all(has_nothing_to_try(result, options) for result in results)
+    report = setup.gate.close(results, interrupted, sweep.failures, is_excused=is_idle)
     report.notes += [*[f"Note: {setup.project.describe()}."] * options.sweep, *setup.blind_spots()]
     for text in setup.gate.summarize(report):
         with suppress(OSError):  # After SIGHUP there is no terminal.
             _say(text)
     if any(result.internal_errors for result in results):
         return _OWN_FAILURE
+    if is_idle and not report.failures and all(result.swept for result in results):
+        return skip_status
     return status or int(bool(report.failures))
 
 

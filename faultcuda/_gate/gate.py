@@ -62,12 +62,18 @@ class Gate:
             report.failures.append(self._reporter_failure(error))
             return [*map(str, report.findings), *(f"Gate failed: {reason}" for reason in report.failures)]
 
-    def close(self, results: list[Result], interrupted: bool, failures: Sequence[str] = ()) -> Report:
-        """Judge the whole run, and write the baseline and the reports. `failures` are its runner's own reasons."""
+    def close(
+        self, results: list[Result], interrupted: bool, failures: Sequence[str] = (), *, is_excused: bool = False
+    ) -> Report:
+        """Judge the whole run, and write the baseline and the reports.
+
+        `failures` are its runner's own reasons. A run that is excused need not prove anything.
+        """
         ordered, options = sorted(results, key=lambda result: result.id), self._options
         report = Report(self._device, self._root, ordered, interrupted, strict=options.strict)
         doubt = reasons.proves_nothing(report, options)
-        found = reasons.new_findings(report, options), doubt or reasons.low_coverage(report, options)
+        shortfall = "" if is_excused else doubt or reasons.low_coverage(report, options)
+        found = reasons.new_findings(report, options), shortfall
         report.failures = [*filter(None, found), *failures]
         if self._baseline:
             self._review_baseline(self._baseline, report, conclusive=not doubt)

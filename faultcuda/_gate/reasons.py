@@ -80,5 +80,15 @@ def _lost_trials(results: list[Result]) -> str:
     return f"{test} could not be swept, and {plural(lost[test], 'test')} relied on its trials. {cure}"
 
 
+def has_nothing_to_try(result: Result, options: Options) -> bool:
+    """Return whether it is no failing of a test's that its sweep proves nothing."""
+    if result.internal_errors or result.unmodelled:
+        return not (result.internal_errors or options.fail_under)
+    is_idle = not (result.calls and (result.attempts or result.trials))
+    return result.outcome == Outcome.SKIPPED or (
+        result.outcome == Outcome.PASSED and (is_idle or result.only_dependencies)
+    )
+
+
 def _has_a_verdict(result: Result) -> bool:
     return any(attempt.verdict in (Verdict.SURVIVED, Verdict.FAILED) for attempt in result.attempts)

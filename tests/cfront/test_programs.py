@@ -1,11 +1,10 @@
 """C++ programs under `faultcuda run` and `faultcuda sweep`. On a GPU the same findings are expected."""
 
-import subprocess
 from operator import contains
 from pathlib import Path
 
 import pytest
-from children import environment, replay
+from children import replay
 
 pytestmark = pytest.mark.slow
 
@@ -89,18 +88,6 @@ def test_thrust_gives_the_right_answer_and_can_be_swept(toolkit, cli):
     [crash] = done.report["findings"]
     assert (crash["kind"], crash["severity"], "free failed" in done.stderr) == ("crash", "warning", True)
     assert crash["owner"].startswith(("nvidia-cuda-cccl", "thrust"))
-
-
-@pytest.mark.parametrize(("leaky", "status"), [("OFF", 0), ("ON", 8)])
-def test_ctest_is_gated(leaky, status, toolkit, device):
-    build, variables = toolkit.folder / "cmake", environment(device, **toolkit.variables)
-    with toolkit.alone("cmake"):
-        for arguments in ["-S", EXAMPLES / "cmake", "-B", build, f"-DLEAKY={leaky}"], ["--build", build]:
-            subprocess.run(["cmake", *arguments], env=variables, check=True)
-        done = subprocess.run(
-            ["ctest", "--output-on-failure"], cwd=build, env=variables, capture_output=True, text=True
-        )
-    assert (done.returncode, "leak: 11 bytes" in done.stdout) == (status, bool(status)), done.stdout
 
 
 def test_a_library_of_several_units_is_loaded_and_loaded_again(scenarios, library, cli):

@@ -21,6 +21,7 @@ _WRITES_A_FILE = ("-O", "--output-log", "--output-junit")
 _SELECTS_BY_NAME = ("-R", "--tests-regex", "-I", "--tests-information")
 _DOES_MORE_THAN_TEST = re.compile(r"-(S|SP|D|M|T)$|--(script|dashboard|test-action|test-model|build-and-test)")
 _LAUNCHER_SCRIPT = "GoogleTest/LaunchTest.cmake"
+_VERBS = {"run", "sweep", "ctest-sweep"}
 # The operations of the property ENVIRONMENT_MODIFICATION that join a value to the old one.
 _SEPARATORS = {"string": "", "path_list": os.pathsep, "cmake_list": ";"}
 
@@ -99,7 +100,7 @@ def _read_entry(entry: dict[str, Any], others: list[str]) -> Suite:
     def texts(key: str) -> tuple[str, ...]:
         return tuple(properties.get(key, ()))
 
-    command = _without_launcher_script(entry.get("command") or [name])
+    command = _without_faultcuda_run(_without_launcher_script(entry.get("command") or [name]))
     passes_on, fails_on, skips_on = (texts(f"{kind}_REGULAR_EXPRESSION") for kind in ("PASS", "FAIL", "SKIP"))
     expectation = _Expectation(passes_on, fails_on, skips_on, properties.get("SKIP_RETURN_CODE"))
     whole = CommandTest(
@@ -114,7 +115,7 @@ def _read_entry(entry: dict[str, Any], others: list[str]) -> Suite:
         return Suite(whole, [], Outcome.SKIPPED)
     if not entry.get("command"):
         return Suite(whole, [], Outcome.NOT_STARTED, "CTest cannot find its program. Build it first.")
-    if any(os.path.basename(word) == "faultcuda" for word in command[:3]) and {"run", "sweep"} & set(command[:4]):
+    if any(os.path.basename(word) == "faultcuda" for word in command[:3]) and _VERBS & set(command[:4]):
         return Suite(whole, [], Outcome.SKIPPED, "not swept: it runs faultcuda itself")
     if properties.get("WILL_FAIL"):
         return Suite(whole, [], Outcome.XFAILED, "not swept: it is expected to fail")
@@ -132,6 +133,14 @@ def _without_launcher_script(command: list[str]) -> list[str]:
     )
     selecting = [f"--gtest_filter={given['TEST_FILTER']}", "--gtest_also_run_disabled_tests"]
     return [*executor, given["TEST_EXECUTABLE"], *selecting, *extra]
+
+
+def _without_faultcuda_run(command: list[str]) -> list[str]:
+    """A test may have it as its launcher, for faultcuda.hpp or the simulator. One that is given a fault keeps it."""
+    if [os.path.basename(command[0]), *command[1:2]] != ["faultcuda", "run"] or "--" not in command[:-1]:
+        return command
+    end = command.index("--")
+    return command if any(flag.startswith("--inject") for flag in command[:end]) else command[end + 1 :]
 
 
 def _variables(texts: Callable[[str], tuple[str, ...]]) -> tuple[tuple[str, str | None], ...]:
