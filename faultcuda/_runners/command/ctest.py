@@ -7,6 +7,7 @@ import shlex
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 from typing import Any
 
 from faultcuda._errors import UsageError
@@ -40,7 +41,7 @@ def list_entries(command: list[str]) -> list[Suite]:
         cure = "Check --test-dir, the labels and the filters, and that the project is built and calls enable_testing()."
         raise UsageError(f"`{shlex.join(command)}` selects no test. {cure}")
     others = _without([each for each in plain if each not in ("-U", "--union", "--rerun-failed")], _SELECTS_BY_NAME)
-    return [_read_entry(entry, others) for entry in entries]
+    return [_read_entry(entry, others) for entry in _in_order(entries)]
 
 
 def is_judged_by_output(test: CommandTest) -> bool:
@@ -69,6 +70,17 @@ def _as_python(pattern: str) -> str:
     return re.sub(r"\\(.)|([{}])", lambda match: re.escape(match[1] or match[2]), pattern)
 
 
+def _in_order(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """CTest lists them as they were added. It has written each fixture as a dependency, and has refused any circle."""
+    numbers = {entry["name"]: number for number, entry in enumerate(entries)}
+    needs = ([numbers[name] for name in _properties(entry).get("DEPENDS", ()) if name in numbers] for entry in entries)
+    return [entries[number] for number in TopologicalSorter(dict(enumerate(needs))).static_order()]
+
+
+def _properties(entry: dict[str, Any]) -> dict[str, Any]:
+    return {each["name"]: each["value"] for each in entry.get("properties", ())}
+
+
 def _ask(command: list[str]) -> list[dict[str, Any]]:
     asking = [command[0], "--show-only=json-v1", *command[1:]]
     try:
@@ -95,7 +107,7 @@ def _without(command: list[str], options: tuple[str, ...]) -> list[str]:
 
 
 def _read_entry(entry: dict[str, Any], others: list[str]) -> Suite:
-    name, properties = entry["name"], {each["name"]: each["value"] for each in entry.get("properties", ())}
+    name, properties = entry["name"], _properties(entry)
 
     def texts(key: str) -> tuple[str, ...]:
         return tuple(properties.get(key, ()))

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any
 from xml.etree import ElementTree
 
 from faultcuda._intercept import native as native_shim
@@ -31,10 +31,10 @@ _START = Boundary(0, 0, 0, 0)
 
 def parse_report(text: bytes) -> ElementTree.Element | None:
     """Return as much of it as was written."""
-    parser = ElementTree.XMLPullParser(["start"])
+    parser: Any = ElementTree.XMLPullParser(["start"])
     parser.feed(text.decode(errors="replace"))
     with suppress(ElementTree.ParseError):
-        return next((cast(Any, event)[1] for event in parser.read_events()), None)
+        return next((element for _, element in parser.read_events()), None)
     return None
 
 

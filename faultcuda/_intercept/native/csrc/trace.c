@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -70,7 +69,8 @@ static void move_to_file(void) {
     trace->started = now.tv_sec * 1000000000ull + now.tv_nsec;
     trace->pid = getpid();
     int arguments = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-    trace->arguments_size = MAX(read(arguments, trace->arguments, sizeof trace->arguments), 0);
+    ssize_t size = read(arguments, trace->arguments, sizeof trace->arguments);
+    trace->arguments_size = size < 0 ? 0 : size;
     close(arguments);
     snprintf(path, sizeof path, "%s/XXXXXX.trace", folder);
     int file = mkostemps(path, strlen(".trace"), O_CLOEXEC), error = grow_file(file, trace->used);
