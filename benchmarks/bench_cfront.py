@@ -12,7 +12,9 @@ from tempfile import TemporaryDirectory
 
 from faultcuda._intercept.native.library import RUNTIME_STAND_IN
 from faultcuda._options import Options
-from faultcuda._runners.command import CommandRunner
+from faultcuda._runners.command import CommandTest
+from faultcuda._runners.command.runner import CommandRunner
+from faultcuda._runners.command.slots import Slots
 from faultcuda._runners.devices import Gpu, find_gpu
 from faultcuda._runners.setup import prepare
 from faultcuda._sweep import Request
@@ -33,12 +35,12 @@ def milliseconds(function, times):
 
 def trials(program, device, times):
     """The time of one alone, how many go at once, and the time for each then."""
-    runner = CommandRunner([program], prepare(Options(device=device), Path.cwd()))
+    runner = CommandRunner(CommandTest.whole([program]), prepare(Options(device=device), Path.cwd()), slots := Slots())
     assert runner.run(Request()).outcome == "passed"
     assert runner.run(LAST_CALL).fired
     together = milliseconds(lambda: runner.run_together([LAST_CALL] * runner.most_at_once), times) / runner.most_at_once
     alone = milliseconds(lambda: runner.run(LAST_CALL), times)
-    runner.close()
+    slots.close()
     return alone, runner.most_at_once, together
 
 
