@@ -49,7 +49,7 @@ class Error:
 
     def spellings(self) -> list[str]:
         """Return the names that the runtime and the driver give it."""
-        return [name for name, number in bindings.error_numbers().items() if number in (self.runtime, self.driver)]
+        return _spellings(self.runtime, self.driver)
 
     def description(self) -> str:
         """Return the runtime's words for it, such as `out of memory`. For a rare error there are none."""
@@ -120,3 +120,8 @@ def _normalize(name: str) -> str:
     """Drop letter case, separators and the prefix, so that `CUDA_ERROR_NO_DEVICE` equals `no device`."""
     bare = re.sub(r"(?<=\w)[\s_-]+", "", name.lower())
     return re.sub(r"^(cudaerrort\.|curesult\.)?(cudaerror)?", "", bare)
+
+
+@cache
+def _spellings(*numbers: int) -> list[str]:
+    return [name for name, number in bindings.error_numbers().items() if number in numbers]

@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import takewhile
 from os.path import basename
 from pathlib import Path
@@ -44,6 +44,7 @@ class RawFrame(NamedTuple):
     """Empty in a binary."""
 
     @classmethod
+    @lru_cache(maxsize=4096)
     def decode(cls, path: bytes, place: int, function: bytes) -> "RawFrame":
         if function:
             return cls(path.decode("unicode_escape"), place, function.decode("unicode_escape"))

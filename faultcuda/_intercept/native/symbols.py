@@ -3,12 +3,13 @@
 import ctypes
 import os
 import re
-import subprocess
 import threading
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from shutil import which
 from typing import TYPE_CHECKING, NamedTuple
+
+from . import addr2line
 
 if TYPE_CHECKING:
     from .elf import Binary
@@ -68,13 +69,8 @@ def _open(path: str, modified: int) -> "tuple[Binary, dict[int, list[SourceLine]
 
 def _read_lines(binary: "Binary", addresses: set[int]) -> dict[int, list[SourceLine]]:
     """Ask binutils. pyelftools decodes the lines and inlined calls of a C++ unit 20 to 50 times as slowly."""
-    answer = subprocess.run(
-        ["addr2line", "--addresses", "--functions", "--inlines", "-e", binary.path],
-        input="\n".join(map(hex, addresses)).encode(),
-        capture_output=True,
-        env={**os.environ, "LD_PRELOAD": ""},
-    )
-    parts = re.split(rb"^(0x[0-9a-f]+)\n", answer.stdout, flags=re.MULTILINE)
+    question = "".join(f"{address:#x}\n" for address in addresses).encode()
+    parts = re.split(rb"^(0x[0-9a-f]+)\n", addr2line.ask(binary.path, question), flags=re.MULTILINE)
     return {
         address: [
             SourceLine(_readable(function), _source_path(binary, address, file), int(number))

@@ -58,6 +58,7 @@ class Trace:
         self.head = struct("trace").from_buffer(owner) if owner else struct("trace").from_address(address)
         self._shift = address - self.head.address
         self._frames: dict[int, RawFrame] = {}
+        self._stacks: dict[int, tuple[RawFrame, ...]] = {}
         self._calls: dict[int, Call] = {}
         self.first_test = 0
 
@@ -78,7 +79,7 @@ class Trace:
         if self.head.lost:
             return Run(internal_errors=[f"the native shim stopped watching CUDA calls: {os.strerror(self.head.lost)}"])
         sites = dict(self._chain("site", log.reached, "reached_before"))
-        preload_symbols(frame for site in sites if site not in self._calls for frame in self.frames(site))
+        preload_symbols({frame for site in sites if site not in self._calls for frame in self.frames(site)})
         sites = {p: s for p, s in sites.items() if not (s.may_be_runtime_query and self._is_runtime_query(p))}
         return Run(
             reached=merge(self._reached(p, s) for p, s in reversed(sites.items())),
@@ -131,12 +132,12 @@ class Trace:
         errors = (each.event for each in log.real_errors[real_errors : log.real_error_count])
         return [self._event(each) for each in (*errors, *steps)]
 
-    def frames(self, site: int) -> list[RawFrame]:
-        if not site:
-            return []
-        record = self._record("site", site)
-        pointers = (ctypes.c_uint64 * record.depth).from_address(self._locate(record.frames, 8 * record.depth))
-        return [self._frames.get(pointer) or self._frame(pointer) for pointer in pointers]
+    def frames(self, site: int) -> tuple[RawFrame, ...]:
+        if site and site not in self._stacks:
+            record = self._record("site", site)
+            pointers = (ctypes.c_uint64 * record.depth).from_address(self._locate(record.frames, 8 * record.depth))
+            self._stacks[site] = tuple(self._frames.get(pointer) or self._frame(pointer) for pointer in pointers[:])
+        return self._stacks.get(site, ())
 
     def stack(self, site: int) -> Stack:
         return self._call(site).stack if site else ()
@@ -225,7 +226,7 @@ class Trace:
             self._calls[pointer] = Call(
                 function.name,
                 None if site.frees_null else function.family,
-                *_describe(function.name, tuple(frames)),
+                *_describe(function.name, frames),
                 kind.name if kind else "",
                 kernel=demangle(self._text(site.kernel)),
                 test=self.first_test + site.test,

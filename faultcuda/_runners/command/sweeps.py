@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from faultcuda._errors import UsageError, describe_failure
+from faultcuda._intercept.native import addr2line
 from faultcuda._records import Outcome, Result, Run
 from faultcuda._runners.setup import Setup
 from faultcuda._sweep import Progress, Request, Sweeper
@@ -32,7 +33,7 @@ class CommandSweep:
     _sharers: dict[str, str] = field(default_factory=dict)
 
     def sweep(self, command: list[str]) -> None:
-        with closing(Slots()) as slots:
+        with closing(Slots()) as slots, addr2line.kept_running():
             suites = Lister(self.setup, slots).suites(command)
             self._total = sum(len(suite.tests) for suite in suites)
             self._sweep_in_order(suites, slots)
