@@ -69,4 +69,7 @@ with TemporaryDirectory() as name:
         for depth in "quick", "sites":
             seconds, trials = measure(folder, count, "sweep", f"--depth={depth}")
             each = f"{1000 * seconds / count:.0f} ms a test"
-            print(f"  depth={depth}: {trials:,} trials in {seconds:.1f} s, {each}; ratio {seconds / plain:.1f}", flush=True)
+            print(
+                f"  depth={depth}: {trials:,} trials in {seconds:.1f} s, {each}; ratio {seconds / plain:.1f}",
+                flush=True,
+            )

@@ -41,6 +41,11 @@ def assert_prints(command, shown, folder):
     variables = environment("sim", PYTEST_DISABLE_PLUGIN_AUTOLOAD="", PYTEST_ADDOPTS=ONLY_OUR_PLUGIN)
     if command.startswith("nvcc "):
         variables |= nvcc_variables(folder)
+    if (
+        "-lgtest" in command
+        and subprocess.run("c++ -E -xc++ -include gtest/gtest.h /dev/null", shell=True, capture_output=True).returncode
+    ):
+        pytest.skip("needs GoogleTest")
     done = subprocess.run(f"{command} 2>&1", shell=True, cwd=folder, env=variables, capture_output=True, text=True)
     assert shown or done.returncode == 0, done.stdout
     patterns = [re.escape(line).replace(r"\.\.\.", ".*") + "$" for line in shown]

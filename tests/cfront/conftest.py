@@ -24,9 +24,7 @@ class Toolkit:
         self.include = root / "include"
         libraries = next(each for each in (root / "lib64", root / "lib") if each.exists())
         # PyPI's runtime has no unversioned name, and lies where nvcc does not look.
-        paths = {"LIBRARY_PATH": f"{libraries}:{folder}", "LD_RUN_PATH": libraries}
-        self.variables = {name: f"{path}:{os.environ.get(name, '')}".rstrip(":") for name, path in paths.items()}
-        self.variables["CUDACXX"] = nvcc
+        self.variables = {"LIBRARY_PATH": f"{libraries}:{folder}", "LD_RUN_PATH": str(libraries), "CUDACXX": nvcc}
         with self.alone("links"):
             if not (folder / "libcudart.so").exists():
                 (folder / "libcudart.so").symlink_to(libraries / "libcudart.so.13")

@@ -1,5 +1,9 @@
-"""One library's tests, written for each C++ framework. A framework that is not installed is skipped."""
+"""One library's tests, written for each C++ framework. A framework that is not installed is skipped.
 
+Catch2 3 is also looked for under CATCH2_PREFIX, since a system has only one version.
+"""
+
+import os
 import subprocess
 from pathlib import Path
 
@@ -21,10 +25,13 @@ FRAMEWORKS = {
 def build_suite(toolkit):
     def build_suite(framework, runtime="static"):
         header, source, *arguments = FRAMEWORKS[framework]
+        prefix = os.environ.get("CATCH2_PREFIX") if framework == "catch2-3" else None
+        include = [f"-I{prefix}/include"] if prefix else []
         if subprocess.run(
-            ["c++", "-E", "-xc++", "-"], input=f"#include <{header}>".encode(), capture_output=True
+            ["c++", "-E", "-xc++", *include, "-include", header, os.devnull], capture_output=True
         ).returncode:
-            pytest.skip(f"needs {header} on the compiler's path")
+            pytest.skip(f"needs {header}")
+        arguments += [*include, f"-L{prefix}/lib", f"-Xlinker=-rpath={prefix}/lib"] if prefix else []
         name = f"{framework}-{runtime}"
         return str(toolkit.build(name, "-g", "-std=c++17", PROGRAMS / source, *arguments, runtime=runtime))
 

@@ -70,11 +70,11 @@ class Catch2(Framework):
 
     def _spec(self, program: Program, name: str, others: list[str]) -> str:
         """A star at either end is a wildcard even if it is escaped, so what else it fits is excluded."""
-        spec = _quoted(name)
-        if "*" in (name[:1], name[-1:]):
-            alike = (other for other, _ in self._list(program, [*others, _EVERY_TEST]) if _fits(other, name))
-            spec += "".join(f" ~{_quoted(other)}" for other in alike if not _fits(name, other))
-        return spec
+        if re.fullmatch(r"\w[\w .()/<>=+-]*", name):
+            return name
+        everyone = self._list(program, [*others, _EVERY_TEST]) if "*" in (name[:1], name[-1:]) else []
+        excluded = sorted(other for other, _ in everyone if _fits(other, name) and not _fits(name, other))
+        return " ~".join(map(_quoted, [name, *excluded]))
 
 
 class Catch2Version2(Catch2):
@@ -106,8 +106,6 @@ def _options(program: Program) -> Iterator[tuple[str, list[str]]]:
 
 
 def _quoted(name: str) -> str:
-    if re.fullmatch(r"\w[\w .()/<>=+-]*", name):
-        return name
     escaped = re.sub(r'([\\,"\[\]~:])', r"\\\1", name)
     return f'"{escaped}"'
 
