@@ -37,7 +37,8 @@ def ask(path: str, addresses: bytes) -> bytes:
 def kept_running() -> Iterator[None]:
     """Only for a process that runs none of the user's code, which might notice the children."""
     global _kept
-    _kept = kept = {}
+    kept: dict[str, subprocess.Popen[bytes]] = {}
+    _kept = kept
     try:
         yield
     finally:
