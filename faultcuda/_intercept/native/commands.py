@@ -49,6 +49,7 @@ def environment(
         **(library.unpooled() if faults or whole_stacks else {}),
         _TRACES: str(folder),
         matcher.VARIABLE: matcher.address().decode(),
+        "FAULTCUDA_TESTS_ENDED": "",
         "FAULTCUDA_WHOLE_STACKS": "1" if whole_stacks else "",
         "FAULTCUDA_HOLDS_STREAMS": "1" if holds_streams else "",
         "LD_PRELOAD": f"{stand_ins}:{given.get('LD_PRELOAD', '')}".rstrip(":"),

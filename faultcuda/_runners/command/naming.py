@@ -22,7 +22,7 @@ from faultcuda._runners.setup import Setup
 from . import ctest
 from .cases import CommandTest, Suite, find_functions
 from .listing import Lister, framework_of
-from .rounds import parse_report
+from .rounds import is_death_test, parse_report
 from .slots import Slots
 
 # The fields of a run that are divided among its tests, and the call that tells whose each item is.
@@ -60,6 +60,7 @@ class Naming:
 
     def split(self, run: Run, pid: int) -> list[tuple[CommandTest, Run]]:
         """Return each test's part of the run, and then the rest."""
+        run.children = [child for child in run.children if not is_death_test(child)]
         if self._is_ctest:
             tests = [suite.tests[0] if len(suite.tests) == 1 else suite.whole for suite in self._suites]
             known = [suite.outcome for suite in self._suites]
@@ -117,7 +118,7 @@ def _divide(run: Run, parts: list[Run], begun: int) -> None:
 
 def _divide_scoped_faults(run: Run, parts: list[Run], begun: int) -> None:
     """A test's fault has to fire in that test, unless its scope is wider, as that of a suite's set-up is."""
-    armed = {(each.spec, each.test) for each in run.scoped_faults}
+    armed = {(each.spec, each.test) for each in run.scoped_faults if each.test >= 0}
     wider = {each.fault for each in run.fired if (each.fault, each.call.test) not in armed}
     run.faults = list(run.faults)
     for each in run.scoped_faults:

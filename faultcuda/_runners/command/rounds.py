@@ -56,7 +56,7 @@ def read_rounds(test: CommandTest, execution: Execution, slot: Slot, ending: End
         runs.append(rest)
     runs[0] = first = execution.read_records(runs[0], pid, exit_code)
     first.seconds, first.exit_code = seconds, ends[0].status if ends else exit_code
-    first.children = [child for child in first.children if not _is_death_test(child)]
+    first.children = [child for child in first.children if not is_death_test(child)]
     reports, spans = read_reports(slot.report), pairwise([_START, *ends, None])
     for number, (run, (start, end)) in enumerate(zip(runs, spans, strict=False)):
         assert start
@@ -116,7 +116,7 @@ def _as_raised(failures: list[Failure]) -> Raised:
     return Raised((kind,), "\n".join(messages), (Frame(first.path, first.line, "main"),) if first.line else ())
 
 
-def _is_death_test(child: ChildProcess) -> bool:
+def is_death_test(child: ChildProcess) -> bool:
     """The framework itself judges how such a child ends."""
     frames = (*child.ending_stack, *(frame for call in child.refused_calls for frame in call.stack))
     bodies = {frame for frame in frames if "TestBody" in frame.function and frame.line}

@@ -121,6 +121,7 @@ struct event note_event(const struct facts *, uint64_t status);
 PUBLIC void faultcuda_begin(uint64_t whole_stacks);
 PUBLIC void faultcuda_keep_in(const char *folder); /* These two take the lock themselves. */
 void count_test(void);
+void pass_on_test_count(void);
 extern bool is_test_program;
 
 static inline uint64_t mix(uint64_t key, uint64_t word) {

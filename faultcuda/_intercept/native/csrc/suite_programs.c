@@ -103,6 +103,7 @@ void watch_test_program(void) {
     FILE *list = name ? fopen(name, "re") : NULL;
     if (!list) return;
     unsetenv("FAULTCUDA_TEST_PROGRAM"); /* A death test runs the program again. */
+    pass_on_test_count();
     char role, path[4096];
     uintptr_t offset, size;
     while (fscanf(list, "%c %" SCNuPTR " %" SCNuPTR " %4095[^\n]\n", &role, &offset, &size, path) == 4) {

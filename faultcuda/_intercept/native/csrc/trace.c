@@ -155,11 +155,16 @@ void faultcuda_begin(uint64_t whole_stacks) {
     unlock();
 }
 
+/* A program that a test starts, as a death test does, learns from this variable whose its calls are. */
+static char tests_ended_variable[48] = "FAULTCUDA_TESTS_ENDED=";
+
+void pass_on_test_count(void) { putenv(tests_ended_variable); }
+
 /* A test of a C++ suite has ended. Later calls get sites of their own. */
 void count_test(void) {
     publish();
     lock();
-    trace->tests_ended++;
+    sprintf(strchr(tests_ended_variable, '=') + 1, "%llu", (unsigned long long)++trace->tests_ended);
     for (struct hook *hook = all_hooks; hook; hook = hook->next) STORE(hook->site, NULL);
     unlock();
 }
@@ -227,6 +232,7 @@ void open_trace(const char *in_folder) {
     trace->address = (uintptr_t)trace;
     trace->used = sizeof *trace;
     trace->run = 1;
+    trace->tests_ended = strtoull(getenv("FAULTCUDA_TESTS_ENDED") ?: "", NULL, 10);
     trace->in_command = in_folder != NULL;
     snprintf(folder, sizeof folder, "%s", in_folder ?: "");
     pthread_atfork(before_fork, drop_copy, in_child);

@@ -100,6 +100,12 @@ TEST(OddScope, Leaks) {
   EXPECT_ANY_THROW(store::Cell().set_badly(1));
 }
 
+TEST(OddScope, EndsTheProcess) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  faultcuda::inject fault("sync=unknown");
+  EXPECT_DEATH(cudaDeviceSynchronize() ? std::abort() : void(), "");
+}
+
 struct OddScopeOfSuite : testing::Test {
   static void SetUpTestSuite() { fault = new faultcuda::inject("malloc=oom"); }
   static void TearDownTestSuite() { delete fault; }
