@@ -80,7 +80,7 @@ def summarize(name: str, run: Run, findings: list[Finding]) -> Result:
 
 def identity(finding: Finding) -> tuple[object, ...]:
     """Return what two findings share if they are the same bug."""
-    return finding.kind, finding.cause or finding.message
+    return finding.kind, tuple(frame.untyped for frame in finding.cause) or finding.message
 
 
 def merge(findings: Iterable[Finding]) -> list[Finding]:

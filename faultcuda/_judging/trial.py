@@ -20,6 +20,8 @@ class NativeTest(NamedTuple):
     """How to read the stacks of a test in a C++ suite."""
 
     owns: Callable[[Frame], bool]
+    """Whether a frame is in the test's body, in its fixture, or in a helper of its file that has assertions."""
+    is_in_its_file: Callable[[Frame], bool]
     is_the_frameworks: Callable[[Frame], bool]
 
 

@@ -19,7 +19,7 @@ from .runs import (
     StaleRead,
 )
 from .signatures import Line, Signature, project_path
-from .sources import enclosing_lines, source_of
+from .sources import enclosing_lines, lines_of_function, source_of
 
 __all__ = [
     "PROJECT",
@@ -50,6 +50,7 @@ __all__ = [
     "Verdict",
     "enclosing_lines",
     "from_json",
+    "lines_of_function",
     "plain_name",
     "project_path",
     "source_of",

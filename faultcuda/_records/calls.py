@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from faultcuda._catalog import KINDS, Effect, describe
 
-from .names import short_name
+from .names import plain_name, short_name
 
 
 class Frame(NamedTuple):
@@ -27,6 +27,15 @@ class Frame(NamedTuple):
     def is_in_library(self) -> bool:
         """Whether it is native code in a shared library."""
         return bool(re.search(r"\.so(\.\d+)*$", self.module))
+
+    @property
+    def untyped(self) -> "Frame":
+        """The same for each instantiation of a C++ template."""
+        return (
+            self._replace(function=plain_name(self.function))
+            if self.line and "<" in self.function[1:] and not self.path.endswith(".py")
+            else self
+        )
 
     def location(self, root: Path) -> str:
         """`lib.py:80`, relative to `root` where it lies below it."""

@@ -84,7 +84,7 @@ class Report:
     def group(findings: list[Finding]) -> list[Group]:
         groups = defaultdict(list)
         for each in findings:
-            place = each.blamed or (each.test, each.fault)
+            place = tuple(frame.untyped for frame in each.blamed) or (each.test, each.fault)
             groups[each.kind, each.severity, each.owner, each.suppressed, place].append(each)
         return [Group(members) for members in groups.values()]
 

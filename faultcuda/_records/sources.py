@@ -3,8 +3,10 @@
 import linecache
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 
 from .calls import Frame
+from .names import plain_name
 
 
 def source_of(frame: Frame) -> str:
@@ -36,3 +38,17 @@ def count_identical_lines(frame: Frame) -> int:
     *_, head = enclosing_lines(frame)
     first = 1 if frame.function == "<module>" else head.line
     return sum(line.split() == words for line in linecache.getlines(frame.path)[first - 1 : frame.line])
+
+
+def lines_of_function(frame: Frame) -> list[str]:
+    """Return the lines of the C++ function around the frame's line, or none if they cannot be told."""
+    lines, heads = linecache.getlines(frame.path), list(enclosing_lines(frame))
+    # A function on one line has no head above it, and the search for one goes on to its class or its namespace.
+    name = re.findall(r"~?\w+", plain_name(frame.function))[-1:]
+    head = next((each for each in heads if name and re.search(rf"(?<!\w){name[0]}\s*\(", source_of(each))), None)
+    if head is None:
+        return []
+    first, *rest = lines[head.line - 1 :]
+    depths = accumulate(line.count("{") - line.count("}") for line in (first, *rest))
+    last = next((i for i, depth in enumerate(depths) if depth <= 0 and head.line + i >= frame.line), 0)
+    return [first, *rest[:last]]

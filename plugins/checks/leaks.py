@@ -4,7 +4,8 @@ import ast
 import linecache
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from faultcuda.plugin import Call, Finding, Frame, Outcome, Run, Severity, Trial, format_size, hookimpl, source_of
 
@@ -101,28 +102,44 @@ def _reached(run: Run, call: Call) -> bool:
 
 def _belongs_to_the_test(trial: Trial, call: Call) -> bool:
     """Return whether the test acquired it, or would have released it in a later statement that the error skipped."""
-    subject, control, failed = trial.subject, trial.control, trial.failed_call
-    if subject.owns(call.site):
+    subject, failed = trial.subject, trial.failed_call
+    if subject.owns(call.site) or _is_skipped_in(trial, call, subject.owns):
         return True
-    if failed is None or (fault_line := _own_line(trial, failed.stack)) is None:
+    if not (subject.native and failed and call.site):
+        return False
+    # If the library lies in another file than a C++ test, all that is in the test's file is the test.
+    is_beside = subject.native.is_in_its_file
+    helpers = [each for each in failed.stack if subject.owns(each) or (is_beside(each) and not is_beside(call.site))]
+    return any(_is_skipped_in(trial, call, partial(_is_in_function_of, each)) for each in helpers)
+
+
+def _is_in_function_of(helper: Frame, frame: Frame) -> bool:
+    return frame.function == helper.function
+
+
+def _is_skipped_in(trial: Trial, call: Call, is_own: Callable[[Frame], bool]) -> bool:
+    def own_line(stack: tuple[Frame, ...]) -> Frame | None:
+        return next(filter(is_own, reversed(stack)), None)
+
+    control, failed, is_native = trial.control, trial.failed_call, bool(trial.subject.native)
+    if failed is None or (fault_line := own_line(failed.stack)) is None:
         return False
     if control is None:
-        return (
-            bool(subject.native) and trial.run.outcome != Outcome.PASSED and _was_handed_over(trial, call, fault_line)
-        )
-    releases = {each.call.stack_id: _own_line(trial, each.released_from) for each in control.reached}
+        line = own_line(call.stack) or fault_line
+        return is_native and trial.run.outcome != Outcome.PASSED and line != fault_line and _was_handed_over(call, line)
+    releases = {each.call.stack_id: own_line(each.released_from) for each in control.reached}
     release = releases.get(call.stack_id)
     if (
         release is None
         or release.function != fault_line.function
         or release.line <= fault_line.line
         or _always_runs(release)
-        or (subject.native and _is_left_to_a_destructor(control, call, release))
+        or (is_native and _is_left_to_a_destructor(control, call, release))
     ):
         return False
     # What the failing statement acquired is half built, and not yet the test's, unless its owner came before.
     owned = (each for each in trial.run.survivors if releases.get(each.stack_id) == release)
-    return any(_own_line(trial, each.stack) != fault_line for each in owned)
+    return any(own_line(each.stack) != fault_line for each in owned)
 
 
 def _may_race_with_exit(trial: Trial, call: Call) -> bool:
@@ -139,15 +156,8 @@ def _thread_of(stack: tuple[Frame, ...]) -> str:
     return next((frame.function for frame in reversed(stack) if not frame.vendor), "")
 
 
-def _own_line(trial: Trial, stack: tuple[Frame, ...]) -> Frame | None:
-    return next((frame for frame in reversed(stack) if trial.subject.owns(frame)), None)
-
-
-def _was_handed_over(trial: Trial, call: Call, fault_line: Frame) -> bool:
-    """Return whether an earlier statement of a C++ test got it, and not by constructing a variable that owns it."""
-    line = _own_line(trial, call.stack)
-    if line is None or line == fault_line:
-        return False
+def _was_handed_over(call: Call, line: Frame) -> bool:
+    """Return whether a C++ test's line got it, and not by constructing a variable that owns it."""
     called = call.stack[: call.stack.index(line)][-1:]
     is_constructed = any(_CONSTRUCTOR.search(frame.function) for frame in called)
     return not is_constructed or bool(re.search(r"\bnew\b", source_of(line)))

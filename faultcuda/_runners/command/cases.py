@@ -1,5 +1,6 @@
 """One test of a command: a whole program, or one test of a C++ suite."""
 
+import os
 import re
 import shlex
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from pathlib import Path
 from faultcuda._faults import Place, read_place
 from faultcuda._intercept.native.suite_programs import Role, binaries_of, describe_program
 from faultcuda._judging import NativeTest, Subject
-from faultcuda._records import Frame, Outcome, Run, plain_name
+from faultcuda._records import Frame, Outcome, Run, lines_of_function, plain_name
 
 from .frameworks import Framework, Listed
 from .invocation import Invocation
@@ -51,12 +52,15 @@ class CommandTest:
         if not (framework and listed):
             return Subject(self.id, Path.cwd(), _MAIN, is_command=True, caches=caches)
 
-        def is_own(frame: Frame) -> bool:
-            return bool(framework.test_functions.search(plain_name(frame.function))) or framework.is_in_test(
-                frame, listed
-            )
+        def is_in_its_file(frame: Frame) -> bool:
+            return bool(frame.line) and os.path.basename(frame.path) == os.path.basename(listed.definition.path)
 
-        native = NativeTest(cache(is_own), _frames_of(framework.namespace))
+        def is_own(frame: Frame) -> bool:
+            if framework.test_functions.search(plain_name(frame.function)) or framework.is_in_test(frame, listed):
+                return True
+            return is_in_its_file(frame) and any(map(framework.assertion.search, lines_of_function(frame)))
+
+        native = NativeTest(cache(is_own), is_in_its_file, _frames_of(framework.namespace))
         return Subject(self.id, Path.cwd(), _MAIN, is_command=not is_alone, caches=caches, native=native)
 
 

@@ -17,6 +17,7 @@ from .replay import replay_command
 from .runner import CommandRunner
 from .slots import Slots
 
+_LAST_LINES = 6
 _FAILURES = (Outcome.FAILED, Outcome.NOT_STARTED)
 
 
@@ -130,4 +131,5 @@ def _has_failed(run: Run) -> bool:
 
 
 def _describe(run: Run) -> str:
-    return f"it {run.ending or f'exits with status {run.exit_code}'}\n{run.ending_details}".strip()
+    details = run.ending_details or "\n  ".join(["Its last output:", *run.stdout.strip().splitlines()[-_LAST_LINES:]])
+    return f"it {run.ending or f'exits with status {run.exit_code}'}\n{details}".strip()

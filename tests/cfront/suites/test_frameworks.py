@@ -91,5 +91,6 @@ def test_fixtures_parameters_skips_and_death_tests(googletest, tmp_path, device)
     assert [test["id"] for test in done.report["tests"] if test["outcome"] != "passed"] == [done.test("Skips")["id"]]
     warnings = {test.rpartition(".")[2]: kinds for test, kinds in done.kinds("warning").items()}
     assert (warnings["LeaksWithoutAFault"], warnings["Flag"], warnings["Aborts"]) == ({"leak"}, {"swallowed"}, set())
+    assert len(done.test("ForEachType")["findings"]) == 1
     junit = (tmp_path / "junit.xml").read_text()
-    assert (junit.count("<testcase"), junit.count("<failure"), junit.count("<skipped")) == (len(done.kinds()), 3, 1)
+    assert (junit.count("<testcase"), junit.count("<failure"), junit.count("<skipped")) == (len(done.kinds()), 4, 1)

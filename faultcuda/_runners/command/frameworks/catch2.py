@@ -27,6 +27,7 @@ class Catch2(Framework):
         Role.ENDS_TEST: rb"_ZN5Catch\w+13testCaseEndedERKNS_13TestCaseStatsE",
         Role.TABLE: rb"_ZTVN5Catch\w+ReporterE",
     }
+    assertion = re.compile(r"\b(CATCH_)?(REQUIRE|CHECK)(_FALSE|_THAT|_NOTHROW|_THROWS\w*)?\(")
     test_functions = re.compile(r"C_A_T_C_H_|CATCH2_INTERNAL_")
 
     def list_tests(self, program: Program) -> list[Listed]:
@@ -70,7 +71,7 @@ class Catch2(Framework):
 
     def _spec(self, program: Program, name: str, others: list[str]) -> str:
         """A star at either end is a wildcard even if it is escaped, so what else it fits is excluded."""
-        if re.fullmatch(r"\w[\w .()/<>=+-]*", name):
+        if re.fullmatch(r"\w[\w .:()/<>=+-]*", name):
             return name
         everyone = self._list(program, [*others, _EVERY_TEST]) if "*" in (name[:1], name[-1:]) else []
         excluded = sorted(other for other, _ in everyone if _fits(other, name) and not _fits(name, other))
@@ -106,7 +107,7 @@ def _options(program: Program) -> Iterator[tuple[str, list[str]]]:
 
 
 def _quoted(name: str) -> str:
-    escaped = re.sub(r'([\\,"\[\]~:])', r"\\\1", name)
+    escaped = re.sub(r'([\\,"\[\]~])', r"\\\1", name)
     return f'"{escaped}"'
 
 

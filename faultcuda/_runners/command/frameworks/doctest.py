@@ -24,6 +24,7 @@ class Doctest(Framework):
         Role.ENDS_TEST: rb"_ZN7doctest\w+Reporter13test_case_endERKNS_20CurrentTestCaseStatsE",
         Role.TABLE: rb"_ZTVN7doctest\w+ReporterE",
     }
+    assertion = re.compile(r"\b(DOCTEST_)?(REQUIRE|CHECK)(_(EQ|NE|[LG][TE]|FALSE|MESSAGE|NOTHROW|THROWS\w*))?\(")
     test_functions = re.compile(r"DOCTEST_ANON_")
 
     def list_tests(self, program: Program) -> list[Listed]:

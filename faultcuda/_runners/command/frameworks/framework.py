@@ -63,6 +63,8 @@ class Framework(ABC):
     """Patterns for mangled names."""
     test_functions: ClassVar[re.Pattern[str]]
     """It is found in the plain name of each function that its macros make of a test."""
+    assertion: ClassVar[re.Pattern[str]]
+    """It is found in a line that uses one of its assertions."""
     unset: ClassVar[tuple[str, ...]] = ()
     """The variables that would keep a test that is run alone from running."""
 

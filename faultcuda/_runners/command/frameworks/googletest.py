@@ -37,6 +37,7 @@ class GoogleTest(Framework):
         Role.ENDS_TEST: rb"_ZN7testing8internal17TestEventRepeater9OnTestEndERKNS_8TestInfoE",
         Role.TABLE: rb"_ZTVN7testing8internal17TestEventRepeaterE",
     }
+    assertion = re.compile(r"\b(ASSERT|EXPECT)_(EQ|NE|[LG][TE]|TRUE|FALSE|NEAR|THAT|\w+_EQ|STR\w+|\w*THROW)\(")
     test_functions = re.compile(r"(^|::)TestBody($|::)|\w_Test::~?\w+_Test$")
     unset = ("GTEST_TOTAL_SHARDS", "GTEST_SHARD_INDEX")
 

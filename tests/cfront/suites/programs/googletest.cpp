@@ -21,6 +21,38 @@ TEST(MoreClean, UncheckedCallsOfItsOwn) {
   cudaFree(block);
 }
 
+void use_two() {
+  int* first = store::allocate();
+  int* second = store::allocate();
+  store::release(first);
+  store::release(second);
+}
+TEST(MoreClean, HelperSkipsItsReleases) { use_two(); }
+
+template <class Number>
+void check_a_copy() {
+  store::Cell cell;
+  Number number = 1;
+  cudaMemset(cell.value, 0, sizeof number);
+  cudaMemcpy(&number, cell.value, sizeof number, cudaMemcpyDeviceToHost);
+  EXPECT_EQ(number, 0);
+}
+TEST(MoreClean, HelperWithAssertions) { check_a_copy<int>(); }
+
+template <class Number>
+struct Halves {
+  Halves() {
+    store::check(cudaMalloc(&low, sizeof(Number)));
+    store::check(cudaMalloc(&high, sizeof(Number)));
+  }
+  ~Halves() { cudaFree(low), cudaFree(high); }
+  void *low, *high;
+};
+TEST(MoreLeak, InTheTestsFileAndForEachType) {
+  Halves<int> narrow;
+  Halves<long> wide;
+}
+
 TEST(MoreClean, Flag) {
   store::Cell cell;
   EXPECT_TRUE(store::cleared(cell.value));
