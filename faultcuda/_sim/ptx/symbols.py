@@ -104,7 +104,9 @@ class Symbols:
             address = uniform(RESERVED_SHARED + self.kernel.shared_layout[0][id(variable)])
         elif variable is module.variables.get(name) is not None or name in module.functions:
             return lambda regs: uniform(regs.batch.launch.addresses[name])
-        elif variable or name in module.prototypes or name in module.kernels or re.fullmatch(_OTHER_SPECIAL, name):
+        elif name in module.kernels:
+            raise Unmodelled(f"the simulator does not model dynamic parallelism, or any other use of kernel {name}")
+        elif variable or name in module.prototypes or re.fullmatch(_OTHER_SPECIAL, name):
             raise Unmodelled(f"the simulator does not model this use of {name}")
         else:
             raise InvalidPtx(f"{name} is not declared")
