@@ -117,6 +117,11 @@ def test_registered_memory_shows_work_that_ran_between_calls(scenarios, cli):
     assert cli("run", scenarios, "registered_memory_behind_a_host_function").stdout == "values[0] = 7\nvalues[1] = 8\n"
 
 
+def test_a_capture_may_end_with_no_output(scenarios, cli):
+    done = cli("run", scenarios, "capture_into_a_graph_that_it_has")
+    assert (done.stdout, done.report["findings"]) == ("cudaStreamEndCapture(stream, nullptr) = 0\n", [])
+
+
 def test_a_hang_shows_where(scenarios, cli):
     done = cli("sweep", scenarios, "hang_on_failure", options=["--timeout=1", "--inject=malloc=oom"])
     (finding,) = done.report["findings"]

@@ -25,6 +25,8 @@ RawArguments = dict[str, Any]
 
 _IS_X86 = machine() == "x86_64"
 _MAX_LIST_LENGTH = 1 << 24
+# Any other function that has one output refuses a null for it. NVIDIA's samples pass one to these.
+_OUTPUT_IS_OPTIONAL = {"cuCtxPopCurrent", "cuStreamEndCapture", "cudaStreamEndCapture"}
 _WIDE_POOL_ATTRIBUTES = {
     PoolAttribute.RELEASE_THRESHOLD,
     PoolAttribute.RESERVED_MEM_CURRENT,
@@ -95,7 +97,7 @@ class CFunction:
     def __call__(self, call: ApiCall, words: Sequence[int]) -> Any:
         """Perform the call, and store its outputs in the caller's memory. Return the result if it has no outputs."""
         host, raw = call.machine.host, self._unpack(words)
-        require(len(self.outputs) != 1 or raw[self.outputs[0].name])
+        require(len(self.outputs) != 1 or raw[self.outputs[0].name] or self.name in _OUTPUT_IS_OPTIONAL)
         arguments = [self._argument(host, each, raw) for each in self.inputs]
         changeable = [
             (raw[each.name], value, bytes(value))

@@ -14,6 +14,15 @@ PROBE(leak_after_unmodelled_call) {
     std::abort();
 }
 
+PROBE(capture_into_a_graph_that_it_has) {
+    cudaGraph_t graph;
+    cudaStream_t stream = cudaStreamPerThread;
+    OK(cudaGraphCreate(&graph, 0));
+    OK(cudaStreamBeginCaptureToGraph(stream, graph, nullptr, nullptr, 0, cudaStreamCaptureModeGlobal));
+    SEE(cudaStreamEndCapture(stream, nullptr));
+    OK(cudaGraphDestroy(graph));
+}
+
 PROBE(wait_in_a_call) {
     OK(cudaLaunchHostFunc(0, [](void *) { std::puts("waiting"), std::fflush(stdout), sleep(100); }, nullptr));
     OK(cudaDeviceSynchronize());
