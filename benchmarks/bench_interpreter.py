@@ -6,6 +6,7 @@ import sys
 import time
 import timeit
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -14,6 +15,8 @@ sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 
 from numba import cuda, float32
 from ptx_runners import Interpreter, compile_cuda
+
+from faultcuda._sim.ptx import loops
 
 BLOCK = 256
 ADD = """
@@ -33,6 +36,21 @@ extern "C" __global__ void reduce(const float *a, float *out) {
   }
   if (t == 0) out[blockIdx.x] = partial[0];
 }"""
+TILE = 16
+MATMUL = f"""
+extern "C" __global__ void matmul(const float *a, const float *b, float *out, int n) {{
+  __shared__ float left[{TILE}][{TILE}], right[{TILE}][{TILE}];
+  int x = threadIdx.x, y = threadIdx.y, column = blockIdx.x * {TILE} + x, row = blockIdx.y * {TILE} + y;
+  float sum = 0;
+  for (int start = 0; start < n; start += {TILE}) {{
+    left[y][x] = a[row * n + start + x];
+    right[y][x] = b[(start + y) * n + column];
+    __syncthreads();
+    for (int k = 0; k < {TILE}; ++k) sum += left[y][k] * right[k][x];
+    __syncthreads();
+  }}
+  out[row * n + column] = sum;
+}}"""
 
 
 @cuda.jit
@@ -73,6 +91,23 @@ def against_numba(title, text, name, rival, inputs, expected, *scalars):
     print(f"{title}: {taken * 1e3:.2f} ms; Numba's simulator {baseline:.2f} s; {baseline / taken:.0f}x faster")
 
 
+def tiled_matmul(n=512):
+    """Against the interpreter as it is when installed without a C compiler."""
+    a, b = np.random.default_rng(0).integers(-8, 8, (2, n, n)).astype("f4")
+    device = Interpreter(compile_cuda(MATMUL))
+
+    def multiply():
+        out = np.zeros_like(a)
+        taken = seconds(lambda: device.launch("matmul", (n // TILE,) * 2, (TILE, TILE), a, b, out, np.int32(n)), 3)
+        assert np.array_equal(out, a @ b)
+        return taken / n**3 * 1e9
+
+    taken = multiply()
+    with mock.patch.multiple(loops, transfer=lambda *_: False, multiply_add=lambda *_: False):
+        baseline = multiply()
+    print(f"tiled matmul of {n}: {taken:.1f} ns a product; without C {baseline:.1f} ns; {baseline / taken:.1f}x faster")
+
+
 def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
@@ -104,6 +139,7 @@ def main():
     add, numbers = compile_cuda(ADD), np.arange(1 << 16, dtype="f4") % 97
     scaling(add)
     small_launch(add)
+    tiled_matmul()
     against_numba("add, 65,536 threads", add, "add", numba_add, [numbers] * 2, 2 * numbers, np.int32(len(numbers)))
     some = numbers[:4096]
     sums = some.reshape(-1, BLOCK).sum(axis=1)
