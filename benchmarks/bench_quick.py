@@ -44,6 +44,7 @@ def run(folder, *arguments):
     """The seconds by the clock, those on all cores, and the report."""
     command = [sys.executable, "-m", "pytest", "-p", "faultcuda", "-q", "--faultcuda-report=r.json", *arguments]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "FAULTCUDA_DEVICE": "sim"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Compiling would pad the plain run.
     started, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
     seconds, used = time.perf_counter() - started, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used

@@ -71,13 +71,12 @@ def low_coverage(report: Report, options: Options) -> str:
 
 
 def _lost_trials(results: list[Result]) -> str:
-    """A test that did not run at all is left out: the run has then stopped early, and failed for that reason."""
-    idle = {result.id for result in results if not result.trials}
-    if not (lost := Counter(result.shares_with for result in results if result.shares_with in idle)):
+    tried = {"", *(result.id for result in results if result.trials)}
+    if not (lost := Counter(result.shares_with for result in results if result.shares_with not in tried)):
         return ""
     test = min(lost)
-    cure = "Mend it, or use depth=sites."
-    return f"{test} could not be swept, and {plural(lost[test], 'test')} relied on its trials. {cure}"
+    cure = "Have it run and pass, or use depth=sites."
+    return f"{test} was not swept, and {plural(lost[test], 'test')} relied on its trials. {cure}"
 
 
 def has_nothing_to_try(result: Result, options: Options) -> bool:

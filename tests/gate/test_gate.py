@@ -156,3 +156,11 @@ def test_findings_without_a_cause_are_grouped_by_call_or_test(project):
     called = project.close(*(project.result(bare, test=name) for name in "ab"))
     uncalled = project.close(*(project.result(replace(bare, call=None), test=name) for name in "ab"))
     assert (called.failures, uncalled.failures) == (["1 finding in 2 tests."], ["2 findings in 2 tests."])
+
+
+def test_trials_that_a_test_relies_on_must_have_been_made(project):
+    sharing = project.result(test="test_a.py::test_y", trials=0, shares_with="test_a.py::test_x")
+    assert project.close(project.result(), sharing).failures == []
+    for others in [project.result(trials=0)], []:
+        [reason] = project.close(*others, sharing).failures
+        assert reason.startswith("test_a.py::test_x was not swept, and 1 test relied on its trials.")

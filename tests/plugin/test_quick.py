@@ -108,26 +108,20 @@ def test_a_bug_is_found_once_and_replays(suite, in_order):
     assert (replayed.status, "leak: " in replayed.stdout) == (1, True)
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        pytest.param("-p reverse", marks=pytest.mark.slow),
-        pytest.param("-p pytest_randomly -p no:cacheprovider --randomly-seed=1", marks=pytest.mark.slow),
-        pytest.param("-p xdist -n 2 -p reverse", marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("arguments", ["-p reverse", "-p pytest_randomly --randomly-seed=1", "-p xdist -n 2"])
 def test_order_and_jobs_change_nothing(suite, in_order, arguments):
     other = run_pytest(suite, "sim", *QUICK, *arguments.split())
     assert (trials(other), shares(other)) == (trials(in_order), shares(in_order))
-    assert other.report["findings"] == [
-        each | {"replay": other.report["findings"][0]["replay"]} for each in in_order.report["findings"]
-    ]
+    [finding], [expected] = other.report["findings"], in_order.report["findings"]
+    assert finding | {"replay": ""} == expected | {"replay": ""}
     assert other.report["coverage"] == in_order.report["coverage"]
 
 
 @pytest.mark.slow
-def test_coverage_is_that_of_a_default_sweep(suite, device):
-    default, quick = (run_pytest(suite, device, *flags) for flags in (QUICK[:1], QUICK))
+def test_coverage_is_that_of_a_default_sweep(suite, in_order, device):
+    default = run_pytest(suite, device, "--faultcuda-sweep")
+    quick = in_order if device == "sim" else run_pytest(suite, device, *QUICK)
     assert quick.report["coverage"] == default.report["coverage"]
     assert sum(trials(quick).values()) < sum(trials(default).values()) / 2
 
@@ -256,7 +250,7 @@ def test_the_gate_fails_if_the_trials_that_tests_rely_on_are_lost(tmp_path):
     hook = "def pytest_runtest_logstart(): open('ready', 'w').close()"
     child = run_pytest(write(tmp_path, test_it=tests, conftest=hook), "sim", *QUICK)
     assert child.status == 1
-    assert "test_it.py::test_one could not be swept, and 1 test relied on its trials" in child.stdout
+    assert "test_it.py::test_one was not swept, and 1 test relied on its trials" in child.stdout
     assert child.report["coverage"]["percent"] == 50
 
 
@@ -279,6 +273,7 @@ def test_the_survey_goes_on_after_a_hang_and_under_exitfirst(tmp_path):
     tests = """
         def test_hangs_in_the_survey():
             while not os.path.exists("ready"): time.sleep(0.1)
+            lib.wait()
 
         def test_one(): lib.wait()
         def test_two(): lib.wait()
@@ -287,8 +282,12 @@ def test_the_survey_goes_on_after_a_hang_and_under_exitfirst(tmp_path):
         """
     hook = "def pytest_runtest_logstart(): open('ready', 'w').close()"
     child = run_pytest(write(tmp_path, test_it=tests, conftest=hook), "sim", *QUICK, "--faultcuda-timeout=1", "-x")
-    assert (trials(child), shares(child)) == ({"test_one": 1, "test_leaks": 5}, {"test_two": "test_one"})
+    assert (trials(child), shares(child)) == (
+        {"test_hangs_in_the_survey": 1, "test_one": 1, "test_leaks": 5},
+        {"test_two": "test_one"},
+    )
     assert child.report["failures"] == ["1 finding."]
+    assert "did not pass in the survey" in child.test("test_hangs_in_the_survey")["notes"][0]
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ import pytest
 from faultcuda._compat.pytest_internals import fixture_definitions, tear_down_to, without_tracebacks
 from faultcuda._isolation import FileGuard, InheritedFiles, Keeper, Workspace
 from faultcuda._records import Outcome, Run, from_json, to_json
+from faultcuda._runners.endings import describe_ending
 
 from . import items
 from .observer import Observer
@@ -65,7 +66,9 @@ class ForkedSurvey:
             try:
                 for _ in self.tests[first:]:
                     if not child.await_reply(self.limit, self.guard.was_held_up):
-                        yield Run(Outcome.HUNG if child.exit_code is None else Outcome.CRASHED)
+                        ended = Run(internal_errors=self.workspace.read().internal_errors)
+                        describe_ending(ended, self.workspace, child.pid, child.exit_code, self.limit)
+                        yield ended
                         return
                     child.restart_clock()
                     yield from_json(Run, lines.readline())
@@ -78,6 +81,13 @@ class ForkedSurvey:
         self.workspace.close()
 
     def _in_fork(self, first: int, replies: int) -> None:
+        try:
+            self._run_from(first, replies)
+        except Exception as error:
+            self.workspace.report_failure(error)
+            raise
+
+    def _run_from(self, first: int, replies: int) -> None:
         session, workspace = self.tests[0].session, self.workspace
         manager = session.config.pluginmanager
         self.files.detach()

@@ -16,7 +16,7 @@ from faultcuda._errors.log import log
 from faultcuda._isolation import FileGuard, FileLock, InheritedFiles, Workspace, descendants, open_files
 from faultcuda._records import Call, Outcome, Result, Run
 from faultcuda._runners.setup import Setup
-from faultcuda._sweep import Progress, Request, Runner, Sweeper, count_untried
+from faultcuda._sweep import Progress, Request, Runner, Sweeper, count_untried, why_not_sweepable
 
 from . import items
 from .observer import Observer
@@ -96,6 +96,8 @@ class Sweeps:
         if reports[0].passed:
             with _keeping_failures(result, real_run):
                 real_run.contradiction = self._sweep(item, marks, result, partial(self._runner, item, marks, result))
+        if seen and not seen.digest and result.trials:
+            result.notes.append("it shares no trials, since it did not pass in the survey. log=PATH records why")
         if seen and seen.contradiction and result.outcome == Outcome.PASSED:
             real_run.contradiction = seen.contradiction[0], seen.contradiction[1]
         return real_run
@@ -151,7 +153,8 @@ class Sweeps:
             for run in stack.enter_context(closing(runs)):
                 progress(len(surveyed), len(tests))
                 surveyed.append(Surveyed.of(run, quick[tests[len(surveyed)]]))
-                log.debug("%s: %s in the survey, digest %.8s", surveyed[-1].test, run.outcome, surveyed[-1].digest)
+                details = surveyed[-1].digest or "\n".join([why_not_sweepable(run), *run.internal_errors])
+                log.debug("%s: %s in the survey: %s", surveyed[-1].test, run.outcome, details)
         return surveyed
 
     def _sweep(
