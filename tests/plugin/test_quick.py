@@ -254,6 +254,7 @@ def test_the_gate_fails_if_the_trials_that_tests_rely_on_are_lost(tmp_path):
     assert child.report["coverage"]["percent"] == 50
 
 
+@pytest.mark.slow
 def test_a_test_that_fails_only_the_first_time_fails(tmp_path):
     tests = """
         def test_one(): lib.wait()

@@ -87,6 +87,10 @@ class CommandSweep:
             note = f"each of its tests passes alone, but when they run together {_describe(run)}"
             self._add(suite, Outcome.FAILED, note)
 
+    def _test_with_the_trials(self, test: str, digest: str) -> str:
+        first = self._sharers.setdefault(digest, test)
+        return test if self.setup.gate.must_recheck(test) else first
+
     def _sweep_test(self, test: CommandTest, slots: Slots) -> Result:
         setup = self.setup
         self.results.append(result := Result(test.id, Outcome.UNKNOWN, swept=True))
@@ -98,7 +102,7 @@ class CommandSweep:
         self._swept += 1
         progress.turn_to(test.id + (f" (test {self._swept:,} of {self._total:,})" if self._total > 1 else ""))
         sweeper = Sweeper(judge, runner, setup.options, setup.only, replay, progress, result)
-        sweeper.sharing = lambda digest: self._sharers.setdefault(digest, test.id)
+        sweeper.sharing = partial(self._test_with_the_trials, test.id)
         try:
             sweeper.sweep()
             if runner.injects_its_own:

@@ -59,6 +59,20 @@ def test_a_quick_sweep_shares_trials_whatever_the_order(googletest, cli):
     assert only_errors(done) == [("leak", "Leak.UnderADestructor")]
 
 
+@pytest.mark.slow
+def test_a_quick_sweep_rechecks_the_test_that_gave_a_known_finding(googletest, cli, tmp_path):
+    selecting, options = "--gtest_filter=*Allocates*", ["--depth=quick"]
+    report = cli("sweep", googletest, selecting, options=options).report
+    first, last = report["tests"][0], report["tests"][-1]
+    assert last["shares_with"] == first["id"]
+    cause = [{"path": "gone.cpp", "function": "f", "source": "cudaMalloc(&p, 8);"}]
+    seen = {f"{report['device']} sweep depth=quick": [last["id"]]}
+    known = {"version": 1, "known": [{"kind": "leak", "cause": cause, "exact": True, "seen": seen}]}
+    (tmp_path / "known.json").write_text(json.dumps(known))
+    done = cli("sweep", googletest, selecting, options=[*options, "--baseline=known.json"])
+    assert (done.test(last["id"])["trials"], len(done.report["stale"])) == (first["trials"], 1)
+
+
 @pytest.mark.parametrize(
     ("place", "status"), [("OR_EXIT", 0), ("wait_or_exit", 0), (HEADER, 0), ("OTHER_MACRO", 1), ("other.h", 1)]
 )
