@@ -122,6 +122,11 @@ def test_a_capture_may_end_with_no_output(scenarios, cli):
     assert (done.stdout, done.report["findings"]) == ("cudaStreamEndCapture(stream, nullptr) = 0\n", [])
 
 
+def test_a_kernel_has_its_name_when_its_launch_is_the_first_call(scenarios, cli):
+    done = cli("run", scenarios, "start_with_a_launch", options=["--inject=launch=no_kernel_image,kernel=put"])
+    assert done.stdout == "cudaGetLastError() = 209\n"
+
+
 def test_a_hang_shows_where(scenarios, cli):
     done = cli("sweep", scenarios, "hang_on_failure", options=["--timeout=1", "--inject=malloc=oom"])
     (finding,) = done.report["findings"]

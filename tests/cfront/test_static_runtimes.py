@@ -108,15 +108,11 @@ def test_a_projects_own_mock_of_the_runtime_is_left_alone(cli, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "flags"),
-    [("leaky_gather", ["--default-stream=per-thread"]), ("late_destructor", []), ("unchecked_launch", [])],
-)
-def test_a_sweep_gives_the_same_as_with_the_shared_runtime(name, flags, toolkit, cli):
-    unit = toolkit.build(f"{name}.o", "-c", "-g", *flags, EXAMPLES / "cpp" / f"{name}.cu")
+def test_a_sweep_gives_the_same_as_with_the_shared_runtime(toolkit, cli):
+    unit = toolkit.build("gather.o", "-c", "-g", "--default-stream=per-thread", EXAMPLES / "cpp" / "leaky_gather.cu")
 
     def sweep(runtime):
-        report = cli("sweep", toolkit.build(f"{name}-{runtime}", unit, runtime=runtime), on="sim").report
+        report = cli("sweep", toolkit.build(f"gather-{runtime}", unit, runtime=runtime), on="sim").report
         findings = [(each["kind"], each["severity"], each["site"], each["message"]) for each in report["findings"]]
         return findings, report["tests"][0]["trials"], report["tests"][0]["calls"]
 

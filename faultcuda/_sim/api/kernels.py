@@ -119,8 +119,11 @@ def name(call: ApiCall, handle: int) -> bytes:
     return call.get(LoadedKernel, handle).kernel.name.encode()
 
 
-@api("cuKernelGetName", needs=Needs.DRIVER)
+@api("cuKernelGetName", needs=Needs.NOTHING)
 def kernel_name(call: ApiCall, handle: int) -> bytes:
+    # The shim asks before a launch, which may be the call that starts CUDA. nvcc's kernels are registered by then.
+    if not isinstance(call.machine.objects.get(handle), LibraryKernel):
+        call.prepare(Needs.DRIVER)
     require(handle)
     return call.get(LibraryKernel, handle).kernel.name.encode()
 

@@ -23,6 +23,11 @@ PROBE(capture_into_a_graph_that_it_has) {
     OK(cudaGraphDestroy(graph));
 }
 
+PROBE(start_with_a_launch) {
+    put<<<1, 1>>>(nullptr, 0);
+    SEE(cudaGetLastError());
+}
+
 PROBE(wait_in_a_call) {
     OK(cudaLaunchHostFunc(0, [](void *) { std::puts("waiting"), std::fflush(stdout), sleep(100); }, nullptr));
     OK(cudaDeviceSynchronize());
