@@ -63,7 +63,8 @@ def _later_error(trial: Trial) -> Iterator[Finding]:
         return
     for call in trial.new_errors if failed.family != "init" else ():
         # A failed call spoils an open capture, and a release that fails while unwinding breaks nothing further.
-        is_explained = "capture" in call.error.lower() or not call.can_do_work
+        # Once one thread has called exit, the others find CUDA unloading.
+        is_explained = "capture" in call.error.lower() or call.error == "unloading" or not call.can_do_work
         is_the_ending = call.site in run.raised.stack if run.raised else True
         if not is_explained and trial.shows(call) and (is_the_ending or not trial.shows(failed)):
             where = trial.subject.where(call)
@@ -82,6 +83,8 @@ def _never_gets_back(trial: Trial) -> Iterator[Finding]:
         return
     if trial.subject.native and run.raised and trial.shows(failed):
         return  # The loop is the framework's, over the test's sections.
+    if not any(frame.function == "main" or frame.path.endswith(".py") for frame in failed.stack):
+        return  # On a native thread, what looks like a loop may be other threads, which an exit cut short.
     usual, calls = control.calls_by_stack(), run.calls_by_stack()
     later = [each for each in run.reached if each.after_fault and each.call.can_do_work]
     if usual[failed.stack_id] <= calls[failed.stack_id] or any(each.call.stack_id == failed.stack_id for each in later):

@@ -127,6 +127,12 @@ def test_a_kernel_has_its_name_when_its_launch_is_the_first_call(scenarios, cli)
     assert done.stdout == "cudaGetLastError() = 209\n"
 
 
+@pytest.mark.parametrize("scenario", ["exit_while_another_thread_starts", "exit_while_another_thread_works"])
+def test_what_other_threads_do_as_one_exits_is_no_failure_to_recover(scenario, scenarios, cli):
+    done = cli("sweep", scenarios, scenario, options=["--inject=malloc=oom"], on="sim")
+    assert (done.test(scenario)["trials"] > 0, errors(done)) == (True, []), done.stderr
+
+
 def test_a_hang_shows_where(scenarios, cli):
     done = cli("sweep", scenarios, "hang_on_failure", options=["--timeout=1", "--inject=malloc=oom"])
     (finding,) = done.report["findings"]

@@ -28,6 +28,30 @@ PROBE(start_with_a_launch) {
     SEE(cudaGetLastError());
 }
 
+// One thread reports its error and exits. These fix the order in which another thread may run meanwhile.
+static int report(cudaError_t status) { return status && std::fprintf(stderr, "%s\n", cudaGetErrorName(status)); }
+
+PROBE(exit_while_another_thread_starts) {
+    static bool has_failed;
+    std::atexit([] { std::thread([] { has_failed && report(cudaMemset(nullptr, 0, 0)); }).join(); });
+    OK(cudaFree(nullptr));
+    void *pointer;
+    if ((has_failed = report(cudaMalloc(&pointer, 8)))) std::exit(1);
+    cudaFree(pointer);
+}
+
+PROBE(exit_while_another_thread_works) {
+    static bool has_failed;
+    for (int i = 0; i < 2; i++) {
+        std::thread([] {
+            void *pointer;
+            OK(cudaMemset(nullptr, 0, 0));
+            if (!has_failed && !(has_failed = report(cudaMalloc(&pointer, 8)))) cudaFree(pointer);
+        }).join();
+    }
+    if (has_failed) std::exit(1);
+}
+
 PROBE(wait_in_a_call) {
     OK(cudaLaunchHostFunc(0, [](void *) { std::puts("waiting"), std::fflush(stdout), sleep(100); }, nullptr));
     OK(cudaDeviceSynchronize());
