@@ -49,7 +49,10 @@ class Attribution:
         ends = [
             i + native.owns(each) for i, each in enumerate(stack) if native.owns(each) or native.is_the_frameworks(each)
         ]
-        return tuple(frame for frame in stack[: max(ends, default=None)] if not native.is_the_frameworks(frame))
+        kept = tuple(frame for frame in stack[: max(ends, default=None)] if not native.is_the_frameworks(frame))
+        # If a test's last act is a call of CUDA's, an optimizing compiler leaves no frame of the test.
+        is_tail_call = ends and all(frame.vendor for frame in kept)
+        return (*kept, Frame(stack[-1].module, 0, "main", stack[-1].module)) if is_tail_call else kept
 
     def _new_frame(self, frame: Frame) -> Frame:
         if self._subject.owns(frame):

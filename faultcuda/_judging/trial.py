@@ -51,6 +51,10 @@ class Subject:
             scopes.pop()
         return any(place.holds(frame._replace(function=".".join(scopes))) for place in self.body)
 
+    def surely_owns(self, frame: Frame | None) -> bool:
+        """A native frame with no line may stand for code that was inlined there."""
+        return frame is not None and self.owns(frame) and bool(frame.line or not self.native)
+
     def is_test_file(self, path: str) -> bool:
         return bool(_TEST_FILE.fullmatch(Path(path).name)) or any(place.file == path for place in self.body)
 

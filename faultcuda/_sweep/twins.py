@@ -20,7 +20,7 @@ def leaves_doubt(trial: Trial) -> bool:
         return False
     if any(fault.twin for fault in trial.faults) or (raised and (raised.chained or failed.site in raised.stack)):
         return False
-    if not trial.subject.is_command and (raised is None or trial.subject.owns(failed.site)):
+    if not trial.subject.is_command and (raised is None or trial.subject.surely_owns(failed.site)):
         return False
     # A command that prints the error and skips nothing may have only printed it.
     skipped_calls = trial.control is not None and trial.control.calls_by_stack() - run.calls_by_stack()

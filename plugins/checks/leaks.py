@@ -11,6 +11,8 @@ from faultcuda.plugin import Call, Finding, Frame, Outcome, Run, Severity, Trial
 
 from .wording import resource
 
+_LINES_OF_A_LOOP = 12
+_LOOP = re.compile(r"\b(for|while) ?\(")
 _CONSTRUCTOR = re.compile(r"\b(\w+)(<.*>)?::\1[(<]|std::make_(unique|shared)")
 
 
@@ -118,28 +120,53 @@ def _is_in_function_of(helper: Frame, frame: Frame) -> bool:
 
 
 def _is_skipped_in(trial: Trial, call: Call, is_own: Callable[[Frame], bool]) -> bool:
+    control, failed, is_native = trial.control, trial.failed_call, bool(trial.subject.native)
+
     def own_line(stack: tuple[Frame, ...]) -> Frame | None:
         return next(filter(is_own, reversed(stack)), None)
 
-    control, failed, is_native = trial.control, trial.failed_call, bool(trial.subject.native)
+    def statement(stack: tuple[Frame, ...]) -> object:
+        """A C++ line may hold a whole test, so there the function that it called counts too."""
+        line = own_line(stack)
+        return line, is_native and line and [frame.function for frame in stack[: stack.index(line)][-1:]]
+
     if failed is None or (fault_line := own_line(failed.stack)) is None:
         return False
     if control is None:
-        line = own_line(call.stack) or fault_line
-        return is_native and trial.run.outcome != Outcome.PASSED and line != fault_line and _was_handed_over(call, line)
-    releases = {each.call.stack_id: own_line(each.released_from) for each in control.reached}
-    release = releases.get(call.stack_id)
+        line = own_line(call.stack)
+        is_earlier = statement(call.stack) != statement(failed.stack) or _is_a_later_turn(trial, failed, fault_line)
+        return bool(
+            is_native and trial.run.outcome != Outcome.PASSED and line and is_earlier and _was_handed_over(call, line)
+        )
+    releases = {each.call.stack_id: each.released_from for each in control.reached}
+    release = own_line(released_from := releases.get(call.stack_id, ()))
     if (
         release is None
         or release.function != fault_line.function
-        or release.line <= fault_line.line
+        or release.line < fault_line.line
+        or statement(released_from) == statement(failed.stack)
         or _always_runs(release)
         or (is_native and _is_left_to_a_destructor(control, call, release))
     ):
         return False
     # What the failing statement acquired is half built, and not yet the test's, unless its owner came before.
-    owned = (each for each in trial.run.survivors if releases.get(each.stack_id) == release)
-    return any(own_line(each.stack) != fault_line for each in owned)
+    owned = (
+        each for each in trial.run.survivors if statement(releases.get(each.stack_id, ())) == statement(released_from)
+    )
+    has_an_earlier_owner = any(statement(each.stack) != statement(failed.stack) for each in owned)
+    return has_an_earlier_owner or (is_native and _is_a_later_turn(trial, failed, fault_line))
+
+
+def _is_a_later_turn(trial: Trial, failed: Call, line: Frame) -> bool:
+    """Return whether the test's loop had been through the failed call before. The first turn has a trial of its own."""
+    calls_before = sum(
+        each.count - each.after_fault for each in trial.run.reached if each.call.stack_id == failed.stack_id
+    )
+    return calls_before > 1 and (not line.line or any(_LOOP.search(source_of(each)) for each in _lines_up_to(line)))
+
+
+def _lines_up_to(line: Frame) -> list[Frame]:
+    return [line._replace(line=number) for number in range(max(1, line.line - _LINES_OF_A_LOOP), line.line + 1)]
 
 
 def _may_race_with_exit(trial: Trial, call: Call) -> bool:

@@ -48,9 +48,21 @@ def _read_in_native_code(trial: Trial) -> Finding | None:
     read, since = run.timeline[failures[-1]], run.timeline[failures[-2] + 1 : failures[-1]]
     extra = run.calls_by_stack() - control.calls_by_stack()
     has_recovered = any(call.stack_id in extra and call.family != "destroy" for call in since)
-    if read.reads_last_error and has_recovered and not _only_clears(read.stack):
+    if read.reads_last_error and has_recovered and not _only_clears(read.stack) and not _had_failed_before(trial, read):
         return _was_read(trial, read, read.error)
     return None
+
+
+def _had_failed_before(trial: Trial, read: Call) -> bool:
+    """Return whether a C++ test had been told of the error, and went on to another statement or section."""
+    raised, failed = trial.run.raised, trial.failed_call
+    if not (trial.subject.native and raised and raised.stack and failed):
+        return False
+    told, (reading, failing) = (
+        raised.stack[0].line,
+        (max((frame.line for frame in call.stack if trial.subject.owns(frame)), default=0) for call in (read, failed)),
+    )
+    return told < reading or told == failing != reading
 
 
 def _only_clears(read: tuple[Frame, ...]) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from faultcuda.plugin import Call, Finding, Outcome, Raised, Run, Severity, Trial, hookimpl
 
+from .native_assertions import is_on_a_status, may_be_on_a_status
 from .stale_errors import stale_read
 from .wording import first_line
 from .wrong_errors import is_own_assertion, wrong_error
@@ -18,12 +19,6 @@ _NONE_AS_AN_ARRAY = "array(None, dtype=object)"
 _FLAG = re.compile(
     r"(assert )?((not )?(True|False)( (is|==) (not )?(true|false))?|not \d+|-1 [!=>]=? \d+|\d+ [!=]= 0)$", re.I
 )
-# The same for GoogleTest, Catch2 and doctest, which show an expression's text and then its values.
-_NATIVE_SIGNAL = re.compile(
-    r"Success|SUCCESS|\b(k?Ok|OK|ok\(\)|is_ok|isOk|k?NoError|no_error|NO_ERROR|nullptr|NULL|nullopt|has_value)\b|_OK\b"
-    r"|\b(status|err(or)?(_code)?|ec|rc)\b|[1248]-byte object <|\{\?\}|^Death test: (?!.*failed to die)"
-)
-_NATIVE_FLAG = re.compile(r"\b(true|false)\b|^  (0|-1)$|[!=>]= (0|-1)$|^0 == |Which is: -1$|^-1 ", re.MULTILINE)
 _LINES_OF_AN_ASSERTION = 5
 _COMPUTED = re.compile(r"where (?:np\.)?(?:True|False|-?\d+)_? = (.*)")
 
@@ -111,10 +106,10 @@ def _other_output(trial: Trial) -> Finding | None:
 
 def _failed_assertion(trial: Trial, raised: Raised, failed: Call) -> Finding | None:
     subject = trial.subject
-    is_reported = raised.chained or trial.shows(failed) or subject.owns(failed.site)
+    is_reported = raised.chained or trial.shows(failed) or subject.surely_owns(failed.site)
     has_a_signal = _SIGNAL.search(first_line(raised)) or _NONE_AS_AN_ARRAY in raised.message
     if subject.native:
-        has_a_signal = bool(_NATIVE_SIGNAL.search(raised.message))
+        has_a_signal = is_on_a_status(raised.message)
     if is_reported or has_a_signal or not is_own_assertion(trial, raised, failed):
         return None
     where = f" at {subject.where(raised.stack)}" if raised.stack else ""
@@ -124,7 +119,7 @@ def _failed_assertion(trial: Trial, raised: Raised, failed: Call) -> Finding | N
         finding.evidence = _DEAD_THREAD
     elif said := trial.said:
         finding.severity, finding.evidence = Severity.WARNING, f"all that told of the error was {said[0]!r}"
-    elif _NATIVE_FLAG.search(raised.message) if subject.native else _may_be_a_status(raised, failed):
+    elif may_be_on_a_status(raised.message) if subject.native else _may_be_a_status(raised, failed):
         finding.severity, finding.evidence = Severity.WARNING, "the value that the test checked may be a status"
     elif trial.run.twin:
         finding.evidence = "the code noticed the failure, and gave no exception, status, log record or warning"

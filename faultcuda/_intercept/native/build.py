@@ -49,7 +49,19 @@ def build_loops(target: Path, flags: Sequence[str] = ()) -> None:
     subprocess.run([*_compiler(), *_FLAGS, "-O3", "-g0", *flags, source, "-lm", "-o", target], check=True)
 
 
-BUILDERS = {"standin": build_driver, "runtime": build_runtime, "bridge": build_bridge, "loops": build_loops}
+def build_new_files(target: Path, flags: Sequence[str] = ()) -> None:
+    """Build the library that lists the files which a trial creates."""
+    source = SOURCES.parents[2] / "_isolation" / "csrc" / "new_files.c"
+    subprocess.run([*_compiler(), *_FLAGS, "-g0", *flags, source, "-ldl", "-o", target], check=True)
+
+
+BUILDERS = {
+    "standin": build_driver,
+    "runtime": build_runtime,
+    "bridge": build_bridge,
+    "loops": build_loops,
+    "new_files": build_new_files,
+}
 """Each is installed beside this file, as NAME.so."""
 
 

@@ -11,10 +11,11 @@ from pathlib import Path
 from faultcuda._faults import Place, read_place
 from faultcuda._intercept.native.suite_programs import Role, binaries_of, describe_program
 from faultcuda._judging import NativeTest, Subject
-from faultcuda._records import Frame, Outcome, Run, lines_of_function, plain_name
+from faultcuda._records import Frame, Outcome, Run, plain_name
 
 from .frameworks import Framework, Listed
 from .invocation import Invocation
+from .own_code import OwnCode
 
 _MAIN = tuple(map(read_place, ("__main__:<module>", "main")))
 
@@ -52,15 +53,9 @@ class CommandTest:
         if not (framework and listed):
             return Subject(self.id, Path.cwd(), _MAIN, is_command=True, caches=caches)
 
-        def is_in_its_file(frame: Frame) -> bool:
-            return bool(frame.line) and os.path.basename(frame.path) == os.path.basename(listed.definition.path)
-
-        def is_own(frame: Frame) -> bool:
-            if framework.test_functions.search(plain_name(frame.function)) or framework.is_in_test(frame, listed):
-                return True
-            return is_in_its_file(frame) and any(map(framework.assertion.search, lines_of_function(frame)))
-
-        native = NativeTest(cache(is_own), is_in_its_file, _frames_of(framework.namespace))
+        folders = [self.invocation.folder, os.path.dirname(self.invocation.program), ""]
+        own = OwnCode(framework, listed.definition, folders)
+        native = NativeTest(own.owns, own.is_in_its_file, _frames_of(framework.namespace))
         return Subject(self.id, Path.cwd(), _MAIN, is_command=not is_alone, caches=caches, native=native)
 
 

@@ -15,6 +15,7 @@ from faultcuda._records import Outcome, Run
 
 from .cases import CommandTest, Suite
 from .invocation import Invocation
+from .presets import preset_variables
 
 _SECONDS_TO_LIST = 600
 """It may have to ask every test program for its tests."""
@@ -41,7 +42,8 @@ def list_entries(command: list[str]) -> list[Suite]:
         cure = "Check --test-dir, the labels and the filters, and that the project is built and calls enable_testing()."
         raise UsageError(f"`{shlex.join(command)}` selects no test. {cure}")
     others = _without([each for each in plain if each not in ("-U", "--union", "--rerun-failed")], _SELECTS_BY_NAME)
-    return [_read_entry(entry, others) for entry in _in_order(entries)]
+    inherited = preset_variables(command)
+    return [_read_entry(entry, others, inherited) for entry in _in_order(entries)]
 
 
 def is_judged_by_output(test: CommandTest) -> bool:
@@ -106,7 +108,7 @@ def _without(command: list[str], options: tuple[str, ...]) -> list[str]:
     return [word for before, word in pairs if before not in options and word.partition("=")[0] not in options]
 
 
-def _read_entry(entry: dict[str, Any], others: list[str]) -> Suite:
+def _read_entry(entry: dict[str, Any], others: list[str], inherited: dict[str, str]) -> Suite:
     name, properties = entry["name"], _properties(entry)
 
     def texts(key: str) -> tuple[str, ...]:
@@ -117,7 +119,7 @@ def _read_entry(entry: dict[str, Any], others: list[str]) -> Suite:
     expectation = _Expectation(passes_on, fails_on, skips_on, properties.get("SKIP_RETURN_CODE"))
     whole = CommandTest(
         name,
-        Invocation(tuple(command), properties.get("WORKING_DIRECTORY", ""), _variables(texts)),
+        Invocation(tuple(command), properties.get("WORKING_DIRECTORY", ""), _variables(texts, inherited)),
         [*others, "-R", "^" + re.sub(r"([][\\^$.|?*+()])", r"\\\1", name) + "$"],
         outcome_of=expectation,
         runs_alone=bool(properties.get("RUN_SERIAL") or texts("RESOURCE_LOCK")),
@@ -155,8 +157,10 @@ def _without_faultcuda_run(command: list[str]) -> list[str]:
     return command if any(flag.startswith("--inject") for flag in command[:end]) else command[end + 1 :]
 
 
-def _variables(texts: Callable[[str], tuple[str, ...]]) -> tuple[tuple[str, str | None], ...]:
-    assigned: dict[str, str | None] = dict(each.partition("=")[::2] for each in texts("ENVIRONMENT"))
+def _variables(
+    texts: Callable[[str], tuple[str, ...]], inherited: dict[str, str]
+) -> tuple[tuple[str, str | None], ...]:
+    assigned: dict[str, str | None] = {**inherited, **dict(each.partition("=")[::2] for each in texts("ENVIRONMENT"))}
     changed: dict[str, str | None] = {}
     for name, _, change in (each.partition("=") for each in texts("ENVIRONMENT_MODIFICATION")):
         operation, _, value = change.partition(":")

@@ -19,7 +19,7 @@ from .execution import Execution
 from .frameworks import Answer, Framework, recognise
 from .invocation import Invocation
 from .rounds import parse_report
-from .slots import Slots, read_reports
+from .slots import Slots, read_report
 
 _SECONDS_TO_LIST = 30
 _AS_ONE = "To sweep it as one command, give tests=none."
@@ -60,7 +60,7 @@ class TestProgram:
             problem = f"{how}. Mend that, or the arguments that it is given."
         else:
             stdout = slot.stdout.read_text(errors="replace")
-            return Answer(stdout, parse_report(b"".join(read_reports(slot.report))))
+            return Answer(stdout, parse_report(read_report(slot.report, 0, has_ended=not slot.report.exists())))
         shown = shlex.join(each.replace(str(slot.report), "FILE") for each in invocation.command)
         details = [*refusals, last_words(slot.workspace) or read_output(slot.stdout)[-500:].strip()]
         message = f"cannot list the tests of this {self._test.framework.name} program: `{shown}` {problem} {_AS_ONE}"

@@ -16,7 +16,7 @@ from faultcuda._errors import UsageError
 from faultcuda._intercept import native as native_shim
 from faultcuda._intercept.native import suite_programs
 from faultcuda._intercept.native.suite_programs import Role
-from faultcuda._records import Call, Outcome, Run
+from faultcuda._records import Call, Outcome, Run, plain_name
 from faultcuda._runners.setup import Setup
 
 from . import ctest
@@ -90,7 +90,9 @@ class Naming:
 
     def _is_in_a_test(self, reached: Any) -> bool:
         framework = self._framework
-        return bool(framework and any(framework.test_functions.search(each.function) for each in reached.call.stack))
+        return bool(
+            framework and any(framework.test_functions.search(plain_name(each.function)) for each in reached.call.stack)
+        )
 
     def _known_outcomes(self, tests: list[CommandTest]) -> list[Outcome]:
         report = parse_report(self._report.read_bytes()) if self._report.exists() else None

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 from xml.etree import ElementTree
 
+from faultcuda._errors import UsageError
 from faultcuda._intercept import native as native_shim
 from faultcuda._intercept.native.suite_programs import Boundary, read_boundaries
 from faultcuda._intercept.native.traces import merge
@@ -19,7 +20,7 @@ from faultcuda._sweep import Request
 from .cases import CommandTest
 from .execution import Execution
 from .frameworks import Conclusion, Failure
-from .slots import Ending, Slot, read_reports
+from .slots import Ending, Slot, read_report
 
 _MOST_FAILURES, _LONGEST_FAILURE = 8, 1000
 _DEATH_TEST = re.compile(r"(EXPECT|ASSERT)_(DEBUG_)?(DEATH|EXIT)")
@@ -40,7 +41,10 @@ def parse_report(text: bytes) -> ElementTree.Element | None:
 
 def starts_over_forever(slot: Slot) -> bool:
     """Catch2 and doctest enter a test once for each section. If it now fails before the next, they never stop."""
-    return slot.report.exists() and len(_ENDS_THE_TEST.findall(slot.report.read_bytes())) > _MOST_STARTS
+    reports = slot.report.parent.glob(f"{slot.report.name}*")
+    with suppress(FileNotFoundError):  # A round has just ended.
+        return any(len(_ENDS_THE_TEST.findall(path.read_bytes())) > _MOST_STARTS for path in reports)
+    return False
 
 
 def read_rounds(test: CommandTest, execution: Execution, slot: Slot, ending: Ending, request: Request) -> Run:
@@ -57,24 +61,33 @@ def read_rounds(test: CommandTest, execution: Execution, slot: Slot, ending: End
     runs[0] = first = execution.read_records(runs[0], pid, exit_code)
     first.seconds, first.exit_code = seconds, ends[0].status if ends else exit_code
     first.children = [child for child in first.children if not is_death_test(child)]
-    reports, spans = read_reports(slot.report), pairwise([_START, *ends, None])
+    spans = pairwise([_START, *ends, None])
     for number, (run, (start, end)) in enumerate(zip(runs, spans, strict=False)):
         assert start
         assert test.framework
         stdout = read_output(slot.stdout, start.stdout_bytes, end and end.stdout_bytes)
-        conclusion = test.framework.conclude(parse_report(b"".join(reports[number : number + 1])), stdout)
-        run.messages = (
-            f"{conclusion.output}\n{read_output(slot.workspace.output, start.stderr_bytes, end and end.stderr_bytes)}"
+        report, status = (
+            parse_report(read_report(slot.report, number, has_ended=bool(end))),
+            end.status if end else exit_code,
         )
-        if number and not conclusion.outcomes:  # doctest reports only on its first run.
+        conclusion = test.framework.conclude(report, stdout)
+        stderr = read_output(slot.workspace.output, start.stderr_bytes, end and end.stderr_bytes)
+        run.messages = f"{conclusion.output}\n{stderr}"
+        if len({name.casefold() for name in conclusion.outcomes}) > 1:
+            raise UsageError(f"{test.id} cannot be run alone: its program ignores the filter. Give tests=none.")
+        if end and report is None:  # doctest reports only on its first run, and a `main` can turn the report off.
             conclusion.outcomes[test.name] = Outcome.PASSED
-        _conclude(run, conclusion, end.status if end else exit_code)
+        elif number and end:  # GoogleTest's status never forgets a failure outside of a test.
+            status = status if conclusion.failures else 0
+        _conclude(run, conclusion, status)
     if exit_code is None and request.faults and starts_over_forever(slot):
         runs[-1].outcome = Outcome.FAILED
     elif exit_code is None or exit_code < 0 or (boundaries and not has_all_rounds):
         describe_ending(first if has_all_rounds else runs[-1], slot.workspace, pid, exit_code, request.limit)
     elif exit_code and first.outcome == Outcome.PASSED:
         first.outcome, first.exit_code = Outcome.FAILED, exit_code
+    if first.outcome == Outcome.SKIPPED and not (ends or slot.report.exists()):
+        first.notes.append("the program ended with status 0, and had not run the test")
     if first.outcome == Outcome.FAILED and not first.raised:
         first.ending_details = last_words(slot.workspace)
     first.repeats, first.rerun = runs[1 : 1 + request.repeats], next(iter(runs[1 + request.repeats :]), None)
@@ -104,8 +117,6 @@ def _conclude(run: Run, conclusion: Conclusion, status: int | None) -> None:
         run.outcome = Outcome.PASSED if Outcome.PASSED in outcomes else Outcome.SKIPPED
     if run.outcome == Outcome.FAILED and conclusion.failures:
         run.raised = _as_raised(conclusion.failures)
-    if not outcomes and run.outcome == Outcome.SKIPPED and status == 0:
-        run.notes.append("the program ended with status 0, and had not run the test")
 
 
 def _as_raised(failures: list[Failure]) -> Raised:

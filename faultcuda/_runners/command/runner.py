@@ -5,7 +5,8 @@ import os
 from contextlib import ExitStack
 from dataclasses import replace
 
-from faultcuda._records import Run
+from faultcuda._isolation import new_files
+from faultcuda._records import Outcome, Run
 from faultcuda._runners.setup import Setup
 from faultcuda._runners.texts import read_output
 from faultcuda._sweep import Request, Runner
@@ -16,6 +17,8 @@ from .rounds import read_rounds, starts_over_forever
 from .slots import Slot, Slots
 
 _MOST_AT_ONCE = {"sim": 64, "gpu": 4}
+_SLACK_WITHOUT_FAULTS = 10
+"""A C++ test may take this many times `timeout` without faults, and otherwise it has hung."""
 
 
 class CommandRunner(Runner):
@@ -24,11 +27,15 @@ class CommandRunner(Runner):
         self.can_repeat = bool(test.functions_for_rounds)
         self.injects_its_own = False
         """Whether a run has armed a fault that it was not given."""
+        self.has_hung = False
+        """Whether it has done so without faults."""
+        self._creates_files = False
+        self._usual_leftovers = 0
 
     @property
     def most_at_once(self) -> int:  # type: ignore[override]
         """One, if the command has been seen to change files."""
-        if self._slots.guard.has_undone or self._test.runs_alone:
+        if self._slots.guard.has_undone or self._creates_files or self._test.runs_alone:
             return 1
         return min(len(os.sched_getaffinity(0)), _MOST_AT_ONCE[self._setup.device])
 
@@ -38,7 +45,9 @@ class CommandRunner(Runner):
     def run_together(self, requests: list[Request]) -> list[Run]:
         with self._slots.guard.undoing():
             runs = self._run(requests, guarded=True)
-        self.injects_its_own |= any(run.faults and not each.faults for run, each in zip(runs, requests, strict=True))
+        for run in (run for run, request in zip(runs, requests, strict=True) if not request.faults):
+            self.injects_its_own |= bool(run.faults)
+            self.has_hung |= run.outcome == Outcome.HUNG
         return runs
 
     def run_for_real(self, limit: float = Request.limit) -> Run:
@@ -48,10 +57,15 @@ class CommandRunner(Runner):
     def _run(self, requests: list[Request], *, guarded: bool) -> list[Run]:
         if not self.can_repeat:
             requests = [replace(each, repeats=0, rerun=False) for each in requests]
+        if self._test.framework and (timeout := self._setup.options.timeout):
+            limit = _SLACK_WITHOUT_FAULTS * timeout
+            requests = [each if each.faults else replace(each, limit=limit) for each in requests]
         with ExitStack() as stack:
-            started = []
-            for number, request in enumerate(requests):
-                stack.callback((slot := self._slots[number]).end)
+            started, slots = [], [self._slots[number] for number in range(len(requests))]
+            for slot in slots:
+                stack.callback(new_files.remove_created, slot.workspace.folder)
+            for slot, request in zip(slots, requests, strict=True):
+                stack.callback(slot.end)
                 started.append((slot, self._start(slot, request, guarded), request))
             return [self._finish(*each) for each in started]
 
@@ -68,11 +82,22 @@ class CommandRunner(Runner):
     def _finish(self, slot: Slot, execution: Execution, request: Request) -> Run:
         ending = slot.wait(request.limit, lambda: bool(request.faults) and starts_over_forever(slot))
         if self._test.framework:
-            return read_rounds(self._test, execution, slot, ending, request)
+            return self._mind_files(read_rounds(self._test, execution, slot, ending, request), slot, request)
         run = execution.read(*ending, request.limit)
         with slot.stdout.open("rb") as stdout:
             run.stdout_digest = hashlib.file_digest(stdout, "sha256").hexdigest()
         run.stdout, run.messages = map(read_output, (slot.stdout, slot.workspace.output))
         if self._test.outcome_of and not run.has_died:
             run.outcome = self._test.outcome_of(run)
+        return run
+
+    def _mind_files(self, run: Run, slot: Slot, request: Request) -> Run:
+        """If the fault has skipped the removal of a file, the test's next run shows nothing about the library."""
+        created = new_files.created(slot.workspace.folder)
+        self._creates_files |= bool(created)
+        leftovers = sum(map(os.path.lexists, created))
+        if not request.faults:
+            self._usual_leftovers = max(self._usual_leftovers, leftovers)
+        elif leftovers > self._usual_leftovers and run.rerun and run.rerun.outcome != Outcome.PASSED:
+            run.rerun = None
         return run

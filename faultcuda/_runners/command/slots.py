@@ -1,6 +1,7 @@
 """Where a command's runs take place. Each slot has one at a time, and may keep a test program loaded for the next."""
 
 import os
+import re
 import select
 import shutil
 import time
@@ -13,7 +14,7 @@ from typing import NamedTuple
 from faultcuda._errors import InternalError
 from faultcuda._errors.log import log
 from faultcuda._intercept.native import suite_programs
-from faultcuda._isolation import Child, FileGuard, Keeper, Launcher, Workspace, descendants
+from faultcuda._isolation import Child, FileGuard, Keeper, Launcher, Workspace, descendants, new_files
 
 from .execution import Execution
 
@@ -51,6 +52,8 @@ class Slots:
 
     def after_parent(self) -> None:
         self.guard.undo()
+        for folder in self.folder.glob("[0-9]*"):
+            new_files.remove_created(folder)
         self._home.close()
 
     def close(self) -> None:
@@ -79,13 +82,14 @@ class Slot:
         self._clear()
         environment = execution.environment(is_trial=True, guard=self._slots.folder if guarded else None) | variables
         if is_forked and self._child:
+            environment |= new_files.variables(self.workspace.folder, environment["LD_PRELOAD"])
             words = [str(len(invocation.command)), *invocation.command, *map("=".join, environment.items())]
             (self.workspace.folder / "order").write_bytes(os.fsencode("\0".join([*words, ""])))
             self._is_idle = False
             self._child.restart_clock()
             os.write(self._to_order, b".")
         else:
-            self._start_child(execution, environment | self._watching(functions), serves_forks=False)
+            self._start_child(execution, self._watching(environment, functions), serves_forks=False)
         self._began = time.monotonic()
 
     def wait(self, limit: float, is_hopeless: Callable[[], bool] = bool) -> Ending:
@@ -123,7 +127,7 @@ class Slot:
             self._end_child()
             self._clear()
             idle = replace(execution, specs=())
-            environment = idle.environment(is_trial=True) | self._watching(functions)
+            environment = self._watching(idle.environment(is_trial=True), functions)
             # Without the shim in front of its main function, it would run its tests.
             can_serve = "FAULTCUDA_TRACES" in environment
             if can_serve and self._start_child(idle, environment, serves_forks=True).await_reply(_SECONDS_TO_LOAD):
@@ -133,11 +137,12 @@ class Slot:
                 self._slots.cannot_fork.add(invocation.program)
         return self._loaded == wanted
 
-    def _watching(self, functions: bytes | None) -> dict[str, str]:
+    def _watching(self, environment: dict[str, str], functions: bytes | None) -> dict[str, str]:
         if functions is None:
-            return {}
+            return environment
         (path := self.workspace.folder / "functions").write_bytes(functions)
-        return {suite_programs.VARIABLE: str(path)}
+        listing = new_files.variables(self.workspace.folder, environment.get("LD_PRELOAD", ""))
+        return environment | listing | {suite_programs.VARIABLE: str(path)}
 
     def _start_child(self, execution: Execution, environment: dict[str, str], *, serves_forks: bool) -> Child:
         invocation = execution.invocation
@@ -175,8 +180,13 @@ class Slot:
                 os.set_inheritable(descriptor, False)
 
 
-def read_reports(report: Path) -> list[bytes]:
-    """Return each round's XML. A framework either writes a new file each time, or goes on in the first."""
-    paths = [*sorted(report.parent.glob(f"{report.name}.*")), report]
-    text = b"".join(path.read_bytes() for path in paths if path.exists())
-    return [b"<?xml" + each for each in text.split(b"<?xml")[1:]]
+def read_report(report: Path, number: int, *, has_ended: bool) -> bytes:
+    """Return a round's XML, which the shim has set aside if the round has ended. Catch2 2 goes on in its first file."""
+    own, first = (report.with_suffix(f".{each}") for each in (number, 0))
+    if (path := own if has_ended else report).exists():
+        return _documents(path)[0]
+    return b"".join(_documents(first)[number : number + 1]) if first.exists() else b""
+
+
+def _documents(path: Path) -> list[bytes]:
+    return re.split(rb"(?<!^)(?=<\?xml )", path.read_bytes())

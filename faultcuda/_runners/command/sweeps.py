@@ -7,7 +7,8 @@ from functools import cached_property, partial
 
 from faultcuda._errors import UsageError, describe_failure
 from faultcuda._intercept.native import addr2line
-from faultcuda._records import Outcome, Result, Run
+from faultcuda._judging import Subject
+from faultcuda._records import Finding, Outcome, Result, Run
 from faultcuda._runners.setup import Setup
 from faultcuda._sweep import Progress, Request, Sweeper
 
@@ -18,6 +19,10 @@ from .runner import CommandRunner
 from .slots import Slots
 
 _LAST_LINES = 6
+_NO_LINES = (
+    "its warnings may be bugs. Without debug information, code that was inlined into a test counts as the test's own. "
+    "Build with -g."
+)
 _FAILURES = (Outcome.FAILED, Outcome.NOT_STARTED)
 
 
@@ -73,9 +78,11 @@ class CommandSweep:
 
     def _sweep_suite(self, suite: Suite, slots: Slots) -> None:
         # With depth=quick the first of several tests gets their trials, and a listing's order may be random.
-        results = [self._sweep_test(test, slots) for test in sorted(suite.tests, key=lambda each: each.id)]
+        tests = sorted(suite.tests, key=lambda each: each.id)
+        runners = [CommandRunner(test, self.setup, slots) for test in tests]
+        results = [self._sweep_test(test, runner, slots) for test, runner in zip(tests, runners, strict=True)]
         is_split = suite.tests != [suite.whole]
-        if not (is_split or results[0].trials or slots.guard.has_undone):
+        if any(each.has_hung for each in runners) or not (is_split or results[0].trials or slots.guard.has_undone):
             return
         run = CommandRunner(suite.whole, self.setup, slots).run_for_real(Request.limit * len(results))
         if (
@@ -91,14 +98,11 @@ class CommandSweep:
         first = self._sharers.setdefault(digest, test)
         return test if self.setup.gate.must_recheck(test) else first
 
-    def _sweep_test(self, test: CommandTest, slots: Slots) -> Result:
+    def _sweep_test(self, test: CommandTest, runner: CommandRunner, slots: Slots) -> Result:
         setup = self.setup
         self.results.append(result := Result(test.id, Outcome.UNKNOWN, swept=True))
-        judge, replay = (
-            setup.judge(test.subject(setup.caches, is_alone=True)),
-            partial(replay_command, "sweep", test.command, setup),
-        )
-        runner, progress = CommandRunner(test, setup, slots), self._progress
+        judge = setup.judge(test.subject(setup.caches, is_alone=True))
+        replay, progress = partial(replay_command, "sweep", test.command, setup), self._progress
         self._swept += 1
         progress.turn_to(test.id + (f" (test {self._swept:,} of {self._total:,})" if self._total > 1 else ""))
         sweeper = Sweeper(judge, runner, setup.options, setup.only, replay, progress, result)
@@ -113,6 +117,8 @@ class CommandSweep:
             result.internal_errors.append(describe_failure(error))
         if result.outcome == Outcome.SKIPPED:
             result.notes = [note for note in result.notes if "had not run" in note]
+        if any(_may_be_inlined(finding, judge.subject) for finding in result.findings):
+            result.notes.append(_NO_LINES)
         result.add_notes(slots.guard.notes)
         slots.guard.notes.clear()
         return result
@@ -128,6 +134,11 @@ class CommandSweep:
     @cached_property
     def _progress(self) -> Progress:
         return Progress("", self.say)
+
+
+def _may_be_inlined(finding: Finding, subject: Subject) -> bool:
+    sites = finding.site, *finding.cause[:1]
+    return bool(subject.native) and any(site and not site.line and subject.owns(site) for site in sites)
 
 
 def _has_failed(run: Run) -> bool:

@@ -1,5 +1,6 @@
 """`faultcuda sweep -- ctest`, on a build folder as CMake would write it."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -30,6 +31,7 @@ set_tests_properties(skips PROPERTIES SKIP_RETURN_CODE 77)
 set_tests_properties(disabled PROPERTIES DISABLED ON)
 set_tests_properties(expected PROPERTIES WILL_FAIL ON)
 
+add_test(coloured {program} --gtest_filter=Odd.NeedsItsSurroundings)
 add_test(one-clean {program} --gtest_filter=Clean.Exception)
 add_test(one-leak {program} --gtest_filter=Leak.UnderADestructor)
 
@@ -69,6 +71,19 @@ def test_the_selected_tests_are_swept_with_their_folders_variables_and_fixtures(
         [finding] = done.test(name)["findings"]
         again = replay(tmp_path, device, finding)
         assert (finding["message"] in again.stderr, " 1 trial on" in again.stderr) == (True, True), again.stderr
+
+
+def test_a_presets_variables_reach_the_tests(ctest, cli, tmp_path):
+    configure = {"name": "all", "binaryDir": "build", "environment": {"SHADE": "dark"}}
+    base = {"name": "base", "hidden": True, "configurePreset": "all", "environment": {"COLOUR": "$env{SHADE} red"}}
+    presets = {
+        "version": 3,
+        "configurePresets": [configure],
+        "testPresets": [base, {"name": "gpu", "inherits": "base"}],
+    }
+    (tmp_path / "CMakePresets.json").write_text(json.dumps(presets))
+    (tmp_path / "build" / "fixture").touch()
+    assert list(cli("sweep", CTEST, "--preset", "gpu", "-R", "coloured").kinds().values()) == [{"leak"}]
 
 
 def test_a_single_run_names_the_test_of_a_finding(ctest, cli):

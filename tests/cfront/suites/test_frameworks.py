@@ -37,7 +37,7 @@ def own_names(done):
 def test_each_bug_is_found_in_its_own_test_and_nothing_in_the_others(framework, build_suite, cli, tmp_path, device):
     done = cli("sweep", build_suite(framework), WITHOUT_THE_ODD.get(framework, "~*odd*"))
     assert done.kinds() == {test: labelled_kinds(test) for test in done.kinds()}, done.stderr
-    assert (done.status, len(done.kinds())) == (1, 7 + (framework != "googletest"))
+    assert (done.status, len(done.kinds())) == (1, 8 if framework == "googletest" else 10)
     assert all(test["outcome"] == "passed" and test["trials"] for test in done.report["tests"])
     assert "leak" in done.kinds("warning")[done.test("Clean.Status")["id"]]
     [finding] = done.test("Unrecovered.Cache")["findings"]
@@ -57,7 +57,7 @@ def test_a_name_with_special_characters_selects_just_that_test(framework, build_
     program, prefix = build_suite(framework), "Names." * (framework == "googletest")
     with chdir(tmp_path):
         tests = list_tests([program, *SELECTING[framework](prefix or "*odd")], prepare(Options(device), tmp_path))
-    assert len(tests) == (7 if prefix else 16)
+    assert len(tests) == (7 if prefix else 17)
     for test in tests:
         printed = subprocess.run(shlex.join(test.command), shell=True, capture_output=True, text=True).stdout
         assert [prefix + name for name in re.findall(r"ran (.*)\|", printed)] == [test.name], test.command
@@ -80,7 +80,7 @@ def test_in_a_single_run_what_an_assertion_skips_is_a_warning_of_that_test(googl
     assert [(each["test"], each["severity"]) for each in done.report["findings"]] == [
         (done.test("Status")["id"], "warning")
     ]
-    assert [test["outcome"] for test in done.report["tests"]] == ["passed", "passed", "failed"]
+    assert [test["outcome"] for test in done.report["tests"]] == ["passed", "passed", "failed", "passed"]
 
 
 def test_fixtures_parameters_skips_and_death_tests(googletest, tmp_path, device):
@@ -92,5 +92,6 @@ def test_fixtures_parameters_skips_and_death_tests(googletest, tmp_path, device)
     warnings = {test.rpartition(".")[2]: kinds for test, kinds in done.kinds("warning").items()}
     assert (warnings["LeaksWithoutAFault"], warnings["Flag"], warnings["Aborts"]) == ({"leak"}, {"swallowed"}, set())
     assert len(done.test("ForEachType")["findings"]) == 1
+    assert not (tmp_path / "scratch").exists()
     junit = (tmp_path / "junit.xml").read_text()
-    assert (junit.count("<testcase"), junit.count("<failure"), junit.count("<skipped")) == (len(done.kinds()), 4, 1)
+    assert (junit.count("<testcase"), junit.count("<failure"), junit.count("<skipped")) == (len(done.kinds()), 6, 1)

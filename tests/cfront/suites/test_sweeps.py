@@ -91,8 +91,41 @@ def test_the_users_own_report_is_that_of_a_plain_run(googletest, cli, tmp_path):
     assert '<testsuites tests="2" failures="0"' in (tmp_path / "own.xml").read_text()
 
 
+def test_a_file_that_a_test_removes_and_writes_again_is_not_taken_for_a_new_one(googletest, cli, tmp_path):
+    (tmp_path / "kept").write_text("precious")
+    done = cli("sweep", googletest, "--gtest_filter=Odd.RewritesAFile")
+    assert (done.status, (tmp_path / "kept").read_text()) == (0, "precious")
+
+
+def test_a_global_environment_that_fails_is_no_broken_state(googletest, cli):
+    done = cli("sweep", googletest, "--gtest_filter=Names.odder", ENVIRONMENT="1")
+    assert (done.status, done.report["findings"], done.test("odder")["trials"]) == (0, [], 4)
+
+
+def test_a_program_that_ignores_the_filter_is_refused(googletest, cli):
+    done = cli("sweep", googletest, MAIN_FILTERS="1")
+    assert (done.status, "ignores the filter. Give tests=none." in done.stderr) == (2, True)
+
+
+@pytest.mark.sim
+def test_a_test_that_hangs_without_faults_is_limited_by_the_timeout(googletest, cli):
+    done = cli("sweep", googletest, "--gtest_filter=Odd.Waits", options=["--timeout=0.3"])
+    assert (done.status, "the isolated run hung" in done.stderr) == (1, True)
+
+
+def test_without_debug_information_a_doubt_is_explained(googletest, cli, tmp_path):
+    subprocess.run(["strip", "--strip-debug", "-o", tmp_path / "lean", googletest], check=True)
+    done = cli("sweep", "./lean", "--gtest_filter=MoreClean.UncheckedCallsOfItsOwn:Leak.*:Clean.StatusInALoop")
+    assert only_errors(done) == [("leak", "Leak.UnderADestructor")]
+    assert [any("Build with -g" in note for note in test["notes"]) for test in done.report["tests"]] == [
+        False,
+        False,
+        True,
+    ]
+
+
 def test_googletests_shards_are_honoured(googletest, cli):
-    done = cli("sweep", googletest, "--gtest_filter=Clean.*", GTEST_TOTAL_SHARDS="3", GTEST_SHARD_INDEX="1")
+    done = cli("sweep", googletest, "--gtest_filter=Clean.*", GTEST_TOTAL_SHARDS="4", GTEST_SHARD_INDEX="1")
     assert [(test["id"].partition("::")[2], test["outcome"]) for test in done.report["tests"]] == [
         ("Clean.Status", "passed")
     ]

@@ -52,7 +52,9 @@ class Catch2(Framework):
                 if each.tag == "Expression" and each.find("FatalErrorCondition") is None:
                     conclusion.failures += [failed_expression(each)] * (each.get("success") == "false")
                 elif each.tag in ("Exception", "Failure"):
-                    conclusion.failures.append(failure_at(each, each.tag == "Exception", text_of(each)))
+                    conclusion.failures.append(
+                        failure_at(each, each.tag == "Exception", "FAIL: " * (each.tag == "Failure") + text_of(each))
+                    )
         return conclusion
 
     def in_known_order(self, arguments: list[str]) -> list[str] | None:
@@ -71,7 +73,7 @@ class Catch2(Framework):
 
     def _spec(self, program: Program, name: str, others: list[str]) -> str:
         """A star at either end is a wildcard even if it is escaped, so what else it fits is excluded."""
-        if re.fullmatch(r"\w[\w .:()/<>=+-]*", name):
+        if re.fullmatch(r"(?!exclude:)\w[\w .:()/<>=+-]*", name):
             return name
         everyone = self._list(program, [*others, _EVERY_TEST]) if "*" in (name[:1], name[-1:]) else []
         excluded = sorted(other for other, _ in everyone if _fits(other, name) and not _fits(name, other))
@@ -107,6 +109,7 @@ def _options(program: Program) -> Iterator[tuple[str, list[str]]]:
 
 
 def _quoted(name: str) -> str:
+    name = re.sub("^exclude:", "Exclude:", name)  # That word is an operator, and a name's case does not matter.
     escaped = re.sub(r'([\\,"\[\]~])', r"\\\1", name)
     return f'"{escaped}"'
 

@@ -51,7 +51,7 @@ class Doctest(Framework):
                 if each.tag == "Expression" and each.get("success") == "false" and "WARN" not in each.get("type", ""):
                     failures.append(failed_expression(each))
                 elif each.tag == "Message" and "ERROR" in each.get("type", ""):
-                    failures.append(failure_at(each, False, text_of(each, "Text")))
+                    failures.append(failure_at(each, False, f"FAIL: {text_of(each, 'Text')}"))
                 elif each.tag == "Exception" and each.get("crash") == "false":
                     failures.append(failure_at(each, True, text_of(each)))
             is_excused = case.get("may_fail") == "true" or case.get("should_fail") == "true"

@@ -80,10 +80,6 @@ class Framework(ABC):
     def conclude(self, report: Element | None, stdout: str) -> Conclusion:
         """If the program died, its report is cut short or is None."""
 
-    def is_in_test(self, frame: Frame, test: Listed) -> bool:
-        """Return whether the line is in a part of the test that `test_functions` does not name, such as a fixture."""
-        return False
-
     def in_known_order(self, arguments: list[str]) -> list[str] | None:
         """Return arguments that do the same, and run the tests as they list them. None if there are none."""
         return arguments

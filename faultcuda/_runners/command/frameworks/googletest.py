@@ -1,15 +1,13 @@
 """GoogleTest, from 1.8.1 on."""
 
-import linecache
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from functools import cache
 from typing import ClassVar
 from xml.etree.ElementTree import Element
 
 from faultcuda._intercept.native.suite_programs import Role
-from faultcuda._records import Frame, Outcome, plain_name, source_of
+from faultcuda._records import Frame, Outcome
 
 from .framework import Conclusion, Failure, Framework, Listed, Program
 
@@ -24,8 +22,6 @@ _EXCEPTION = re.compile(r'(?:C\+\+ exception with description "(.*)"|Unknown C\+
 # A failure's text ends where the next of the framework's lines begins. What a test prints in between is lost.
 _PRINTED_FAILURE = re.compile(r"^(.*): Failure\n((?:(?!\[.{10}\] |.*: Failure$).*\n)*)", re.MULTILINE)
 _OWN_LINE = re.compile(r"\[.{10}\]|Note: Google Test|Running main\(\) from| *\d+ FAILED TEST|.*: (Failure|Skipped)$")
-_FIXTURE_METHOD = re.compile(r"(^|::)(SetUp|TearDown)(Test(Suite|Case))?($|::)")
-_USES_FIXTURE = re.compile(r"(?:TEST_F|TEST_P|TYPED_TEST|TYPED_TEST_P)\s*\(\s*(\w+)")
 
 
 class GoogleTest(Framework):
@@ -58,20 +54,13 @@ class GoogleTest(Framework):
 
     def conclude(self, report: Element | None, stdout: str) -> Conclusion:
         cases = [] if report is None else [each for each in report.iter("testcase") if each.get("status") != "notrun"]
-        texts = [each.text or "" for case in cases for each in case.iter("failure")]
+        texts = [each.text or "" for case in cases if case.get("name") for each in case.iter("failure")]
         # The XML lacks what fails outside of a test in older versions, and all that precedes a crash.
         texts = texts or [f"{place}\n{text}" for place, text in _PRINTED_FAILURE.findall(stdout)]
         own = {line for text in texts for line in text.splitlines()}
         output = (line for line in stdout.splitlines() if line not in own and not _OWN_LINE.match(line))
         outcomes = {f"{case.get('classname')}.{case.get('name')}": _outcome(case) for case in cases if case.get("name")}
         return Conclusion(outcomes, list(map(_failure, texts)), "\n".join(output))
-
-    def is_in_test(self, frame: Frame, test: Listed) -> bool:
-        function = plain_name(frame.function)
-        if _FIXTURE_METHOD.search(function):
-            return not frame.line or _uses_the_framework(frame.path)
-        fixture = _USES_FIXTURE.search(source_of(test.definition))
-        return bool(fixture and fixture[1] in function.split("::")[:-1] and _uses_the_framework(frame.path))
 
     def in_known_order(self, arguments: list[str]) -> list[str] | None:
         return None if any(each.startswith("--gtest_shuffle") for each in arguments) else arguments
@@ -117,9 +106,3 @@ def _failure(text: str) -> Failure:
     if thrown := _EXCEPTION.match(message):
         return Failure(True, thrown[1] or "of an unknown type", path, line)
     return Failure(bool(re.search(r"Actual: it throws (?!nothing)", message)), message, path, line)
-
-
-@cache
-def _uses_the_framework(path: str) -> bool:
-    """A library may have a `SetUp` of its own."""
-    return any(re.search(r"testing::|include.*gtest\.h|^TEST(_[FP])?\(", line) for line in linecache.getlines(path))

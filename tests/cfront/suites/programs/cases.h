@@ -9,6 +9,12 @@ CASE(Clean, Status) {
   store::release(block);
 }
 
+CASE(Clean, StatusInALoop) {
+  int* blocks[2];
+  for (int*& block : blocks) MUST_EQUAL(store::try_allocate(&block), 0);
+  for (int* block : blocks) store::release(block);
+}
+
 CASE(Clean, Cache) { SHOULD_EQUAL(store::constant(false), 7); }
 
 CASE(Swallowed, Ignored) {

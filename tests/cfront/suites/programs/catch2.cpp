@@ -4,4 +4,5 @@
 #else
 #include <catch2/catch_test_macros.hpp>
 #endif
+#define FIXTURE_CASE TEST_CASE_METHOD
 #include "named_cases.h"

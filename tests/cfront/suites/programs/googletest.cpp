@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <faultcuda.hpp>
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
@@ -100,6 +101,41 @@ TEST(MoreSwallowed, Noticed) {
   EXPECT_EQ(store::read_or_guess_badly(cell), 5);
 }
 
+struct MoreCrashInTearDown : testing::Test {
+  void TearDown() override { table.close(); }
+  store::TableBadly table;
+};
+TEST_F(MoreCrashInTearDown, Grows) { table.grow(); }
+
+TEST(MoreClean, GoesOnAfterAFailure) {
+  store::TableBadly table;
+  EXPECT_NO_THROW(table.grow());
+  table.close();
+}
+
+TEST(MoreSwallowed, LibraryHasASetUp) {
+  store::Layer layer;
+  layer.cell.set(3);
+  layer.SetUp();
+  double err = layer.cell.get();
+  EXPECT_LT(err, 0.5) << "the error is too large";
+}
+
+TEST(MoreClean, OwnThread) { std::thread([] { store::Cell cell; }).join(); }
+
+TEST(MoreClean, CapturesOutput) {
+  testing::internal::CaptureStderr();
+  store::Cell cell;
+  testing::internal::GetCapturedStderr();
+}
+
+TEST(MoreClean, RemovesItsFolder) {
+  ASSERT_TRUE(std::filesystem::create_directory("scratch"));
+  std::ofstream("scratch/file") << "text";
+  store::Cell cell;
+  std::filesystem::remove_all("scratch");
+}
+
 TEST(MoreCrash, Exits) { store::wait_or_exit(); }
 
 TEST(MoreCrash, AtExit) { static store::EventBadly event; }
@@ -112,6 +148,13 @@ TEST(Odd, Retries) { while (!store::cleared(store::Cell().value)) pause(); }
 static bool is_spoiled;
 TEST(Odd, Spoils) { store::Cell cell; is_spoiled = true; }
 TEST(Odd, Unspoiled) { EXPECT_FALSE(is_spoiled); }
+
+TEST(Odd, RewritesAFile) {
+  std::rename("kept", "kept.old");
+  std::ofstream("kept") << std::ifstream("kept.old").rdbuf();
+  std::remove("kept.old");
+  store::Cell cell;
+}
 
 TEST(Odd, NeedsItsSurroundings) {
   ASSERT_STREQ(std::getenv("COLOUR"), "dark red");
@@ -150,6 +193,12 @@ struct Prints : testing::Test {
   void TestBody() override { std::printf("ran %s|\n", testing::UnitTest::GetInstance()->current_test_info()->name()); }
 };
 
+struct Surroundings : testing::Environment {
+  void SetUp() override { cell = new store::Cell; }
+  void TearDown() override { delete cell, cell = nullptr; }
+  store::Cell* cell = nullptr;
+};
+
 static bool is(const char* variable) { return std::getenv(variable); }
 
 static int loaded = [] {
@@ -165,5 +214,7 @@ int main(int count, char** arguments) {
   for (auto name : {"odd", "odd*", "odder", "odd: one", "odd; one", "odd-one", "odd \"one\", too"})
     testing::RegisterTest("Names", name, nullptr, nullptr, __FILE__, __LINE__, [] { return new Prints; });
   testing::InitGoogleTest(&count, arguments);
+  if (is("MAIN_FILTERS")) GTEST_FLAG_SET(filter, "Clean.*");
+  if (is("ENVIRONMENT")) testing::AddGlobalTestEnvironment(new Surroundings);
   return RUN_ALL_TESTS();
 }

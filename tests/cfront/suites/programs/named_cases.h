@@ -12,6 +12,13 @@ TEST_CASE("Clean.Sections") {
   SECTION("once") { CHECK_NOTHROW(cell.set(1)); }
 }
 
+struct Unchecked {
+  int* block = nullptr;
+  Unchecked() { cudaMalloc((void**)&block, sizeof *block); }
+  ~Unchecked() { cudaFree(block); }
+};
+FIXTURE_CASE(Unchecked, "Clean.Fixture") { CHECK(store::try_clear(block) == 0); }
+
 #define ODD(name) TEST_CASE(name) { std::printf("ran %s|\n", name), std::fflush(stdout); }
 ODD("odd") ODD("odd*") ODD("odder") ODD("*odd") ODD("odd, one") ODD("odd; one") ODD("odd \"one\"") ODD("odd 'one'")
-ODD("-odd") ODD("#odd") ODD("[odd] one") ODD("~odd") ODD("odd\\one") ODD("odd?") ODD("odds") ODD("odd <&> $HOME")
+ODD("exclude: odd") ODD("-odd") ODD("#odd") ODD("[odd] one") ODD("~odd") ODD("odd\\one") ODD("odd?") ODD("odds") ODD("odd <&> $HOME")

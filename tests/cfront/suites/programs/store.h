@@ -23,6 +23,11 @@ struct Cell {
   Cell(const Cell&) = delete;
   ~Cell() { cudaFree(value); }
   void set(int number) { check(cudaMemcpy(value, &number, sizeof number, cudaMemcpyHostToDevice)); }
+  int get() const {
+    int number;
+    check(cudaMemcpy(&number, value, sizeof number, cudaMemcpyDeviceToHost));
+    return number;
+  }
 
   // It loses the block if the copy fails.
   void set_badly(int number) {
@@ -62,6 +67,7 @@ inline int* allocate() {
   check(cudaMalloc((void**)&block, sizeof *block));
   return block;
 }
+inline int try_allocate(int** block) { return cudaMalloc((void**)block, sizeof **block); }
 inline void release(int* block) { cudaFree(block); }
 
 inline int constant(bool is_ready_too_soon) {
@@ -83,6 +89,23 @@ struct EventBadly {
   cudaEvent_t event;
   EventBadly() { check(cudaEventCreate(&event)); }
   ~EventBadly() { check(cudaEventDestroy(event)); }
+};
+
+// After a failed `grow` it has no table.
+struct TableBadly {
+  int* table = new int;
+  void grow() {
+    int* old = table;
+    table = nullptr;
+    check(cudaDeviceSynchronize());
+    table = old;
+  }
+  void close() { *table = 0, delete table; }
+};
+
+struct Layer {
+  Cell cell;
+  void SetUp() { cudaMemset(cell.value, 0, sizeof(int)); }  // It ignores the status.
 };
 
 inline void wait_or_exit() { OR_EXIT(cudaDeviceSynchronize()); }
