@@ -161,11 +161,15 @@ class Trial:
         return all(error.recoverable for error in self.errors)
 
     @property
+    def failure_lasts(self) -> bool:
+        """Whether nothing in the process can undo the failure: it is not `recoverable`, or CUDA could not start."""
+        return not self.recoverable or any(_failure_lasts(each.call) for each in self.run.fired)
+
+    @property
     def next_run(self) -> Run | None:
         """The run without faults that came after it in the same process, if that should have passed."""
         usual = self.control and self.control.rerun
-        lasts = not self.recoverable or any(_failure_lasts(each.call) for each in self.run.fired)
-        return self.run.rerun if usual and usual.outcome == Outcome.PASSED and not lasts else None
+        return self.run.rerun if usual and usual.outcome == Outcome.PASSED and not self.failure_lasts else None
 
 
 def _failure_lasts(call: Call) -> bool:

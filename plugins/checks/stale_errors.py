@@ -77,7 +77,7 @@ def _was_read(trial: Trial, read: Call, result: object) -> Finding:
 
 def _left_at_the_end(trial: Trial) -> Finding | None:
     run, control, failed = trial.run, trial.control, trial.failed_call
-    if control is None or failed is None or run.outcome != Outcome.PASSED or not trial.recoverable:
+    if control is None or failed is None or run.outcome != Outcome.PASSED or trial.failure_lasts:
         return None
     has_recovered = trial.said or run.calls_by_stack() != control.calls_by_stack()
     is_the_tests = trial.subject.owns(failed.site) and not trial.subject.is_command

@@ -2,6 +2,8 @@
 
 import pytest
 
+from faultcuda._catalog import driver_calls
+
 
 @pytest.mark.parametrize(("word", "expected"), [("forget", {"stale-error"}), ("clear", set())])
 def test_a_fallback_must_clear_the_last_error(toolkit, cli, word, expected):
@@ -41,7 +43,8 @@ def errors_of_evidence(toolkit, cli, *words):
 )
 def test_a_twin_tells_a_bug_from_its_fix(toolkit, cli, case, kind, function, evidence):
     [finding] = errors_of_evidence(toolkit, cli, case, "bug")
-    assert (finding["kind"], finding["function"]) == (kind, function)
+    assert finding["kind"] == kind
+    assert finding["function"] in (function, *driver_calls(function))
     assert finding["evidence"].startswith(evidence)
     assert errors_of_evidence(toolkit, cli, case, "fix") == []
 
@@ -52,7 +55,16 @@ def test_a_wrong_result_that_nothing_tells_of(toolkit, cli):
 
 @pytest.mark.parametrize(
     "case",
-    ["no-value", "logged-fallback", "printed-warning", "null-pointer", "last-error-as-status", "best-device", "batch"],
+    [
+        "no-value",
+        "logged-fallback",
+        "printed-warning",
+        "null-pointer",
+        "last-error-as-status",
+        "best-device",
+        "no-device",
+        "batch",
+    ],
 )
 def test_correct_ways_to_report_a_failure(toolkit, cli, case):
     assert errors_of_evidence(toolkit, cli, case, "fix") == []

@@ -119,6 +119,12 @@ static int best_device() {
   return 0;
 }
 
+static int no_device() {
+  int count = 0;
+  if (cudaGetDeviceCount(&count) != cudaSuccess) return std::fputs("no GPU: using the host\n", stderr), 0;
+  return last_error_as_status();
+}
+
 static int batch() {
   int failures = 0;
   for (int request = 1; request <= 3; ++request) failures += expect(echo(request) == request);
@@ -136,6 +142,7 @@ int main(int, char** words) try {
       {"null-pointer", null_pointer},
       {"last-error-as-status", last_error_as_status},
       {"best-device", best_device},
+      {"no-device", no_device},
       {"batch", batch},
   };
   fixed = words[2] == std::string("fix");
