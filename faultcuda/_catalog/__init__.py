@@ -2,7 +2,17 @@
 
 from .bindings import documented_errors
 from .constants import CHANNEL_BYTES, MOVE_CHILD_GRAPH, PER_THREAD_STREAM, NodeType, bindings_use_per_thread_stream
-from .errors import SHORT_NAMES, UNLOADING, Error, find_error, status_error, status_members
+from .errors import (
+    INFO,
+    REPORTED_ERRORS,
+    SHORT_NAMES,
+    UNLOADING,
+    Error,
+    errors_of,
+    find_error,
+    status_error,
+    status_members,
+)
 from .functions import (
     ANY,
     FAMILIES,
@@ -11,11 +21,13 @@ from .functions import (
     Function,
     describe,
     driver_calls,
+    library_in_file,
     library_of,
     nameable_functions,
+    redirected_library_of,
     unversioned,
 )
-from .libraries import LIBRARIES
+from .libraries import LIBRARIES, REDIRECTED
 from .libraries.driver import LIBRARY as DRIVER
 from .libraries.runtime import LIBRARY as RUNTIME
 from .library import SIZE_ROLES, Effect, Kind, Library, Role
@@ -26,10 +38,13 @@ __all__ = [
     "DRIVER",
     "FAMILIES",
     "FUNCTIONS",
+    "INFO",
     "KINDS",
     "LIBRARIES",
     "MOVE_CHILD_GRAPH",
     "PER_THREAD_STREAM",
+    "REDIRECTED",
+    "REPORTED_ERRORS",
     "RUNTIME",
     "SHORT_NAMES",
     "SIZE_ROLES",
@@ -45,9 +60,12 @@ __all__ = [
     "describe",
     "documented_errors",
     "driver_calls",
+    "errors_of",
     "find_error",
+    "library_in_file",
     "library_of",
     "nameable_functions",
+    "redirected_library_of",
     "status_error",
     "status_members",
     "unversioned",

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from . import bindings, signatures
-from .libraries import LIBRARIES
+from .libraries import LIBRARIES, REDIRECTED
 from .library import FAMILY_EFFECTS, SIZE_ROLES, Effect, Kind, Library, Role
 
 ANY = "any"
@@ -14,7 +14,8 @@ FAMILIES = (*FAMILY_EFFECTS, ANY)
 KINDS = {kind.name: kind for library in LIBRARIES for kind in library.handles}
 
 _NO_EFFECT = Effect(0)
-_PATTERNS = [(re.compile(text), effect.value) for each in LIBRARIES for effect, text in each.effects_by_pattern.items()]
+_SUFFIXES = re.compile(r"(_(v\d+|64|ptsz|ptds|cu12))+$")
+_FILE_NAMES = [(re.compile(rf"({'|'.join(each.file_stems)})[._-]"), each) for each in REDIRECTED.values()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +62,23 @@ class Function:
 
 def unversioned(name: str) -> str:
     """Return a function's name without `_v2`, `_ptsz` and the like."""
-    return name.partition("_")[0]
+    return _SUFFIXES.sub("", name) if "_" in name else name
 
 
 def _effects_by_pattern(name: str) -> Effect:
-    return Effect(sum({bits for pattern, bits in _PATTERNS if pattern.match(name)}))
+    own = [each for each in REDIRECTED.values() if each.has_prefix_of(name)]
+    libraries = own or [each for each in LIBRARIES if not each.is_redirected]
+    patterns = (pair for each in libraries for pair in each.effects_by_pattern.items())
+    return Effect(sum({effect.value for effect, pattern in patterns if re.match(pattern, name)}))
+
+
+def _completed(function: Function) -> Function:
+    """What a library does on the host goes on working after a sticky error."""
+    effects, kind = function.effects | _effects_by_pattern(function.name), function.acquires
+    uses_device = Effect.queues_work in effects or (kind and kind.in_context)
+    if not uses_device and any(each.has_prefix_of(function.name) for each in REDIRECTED.values()):
+        effects |= Effect.survives_sticky
+    return replace(function, effects=effects)
 
 
 def _read_rows(library: Library) -> Iterator[Function]:
@@ -79,7 +92,7 @@ def _read_rows(library: Library) -> Iterator[Function]:
                 effects |= Effect.survives_sticky
             if library.answers_empty_requests and Role.STREAM not in roles and not set(roles).isdisjoint(SIZE_ROLES):
                 effects |= Effect.survives_sticky_if_empty
-            yield from (Function(name, family, roles, effects | _effects_by_pattern(name)) for name in names.split())
+            yield from (_completed(Function(name, family, roles, effects)) for name in names.split())
 
 
 FUNCTIONS_BY_LIBRARY = {library: {each.name: each for each in _read_rows(library)} for library in LIBRARIES}
@@ -87,9 +100,10 @@ FUNCTIONS = {name: each for functions in FUNCTIONS_BY_LIBRARY.values() for name,
 """The functions that have a row."""
 
 
+@cache
 def describe(name: str) -> Function:
     """Return any function. One with no row has no family, but is still traced and can be failed."""
-    return FUNCTIONS.get(name) or Function(name, effects=_effects_by_pattern(name))
+    return FUNCTIONS.get(name) or _completed(Function(name))
 
 
 @cache
@@ -98,23 +112,50 @@ def library_of(name: str) -> Library:
     for library, functions in FUNCTIONS_BY_LIBRARY.items():
         if name in functions:
             return library
+    if redirected := redirected_library_of(name):
+        return redirected
     module = bindings.functions()[name].__module__ if name in bindings.functions() else None
-    for library in LIBRARIES:
+    for library in (each for each in LIBRARIES if not each.is_redirected):
         if library.python_module == module or (not module and unversioned(name) in _declared_names(library)):
             return library
     raise LookupError(f"No library of the catalog has {name}.")
 
 
 @cache
+def redirected_library_of(name: str) -> Library | None:
+    """Return the library that has a function, unless that is the driver or the runtime."""
+    candidates = (
+        each for each in REDIRECTED.values() if name in FUNCTIONS_BY_LIBRARY[each] or each.has_prefix_of(name)
+    )
+    return next((each for each in candidates if unversioned(name) in _declared_names(each)), None)
+
+
+@cache
+def library_in_file(file_name: str) -> Library | None:
+    """Return the library that a binary is a part of, unless that is the driver or the runtime."""
+    return next((library for pattern, library in _FILE_NAMES if pattern.match(file_name)), None)
+
+
+def failable_symbols(library: Library) -> dict[str, signatures.Prototype]:
+    """Return the functions of a library's table that return a status."""
+    declared = signatures.prototypes_by_symbol(library.name)
+    return {symbol: each for symbol, each in declared.items() if each.returns == library.status_type}
+
+
+@cache
 def _declared_names(library: Library) -> frozenset[str]:
+    if library.is_redirected:
+        return frozenset(map(unversioned, [*failable_symbols(library), *FUNCTIONS_BY_LIBRARY[library]]))
     return frozenset(map(unversioned, signatures.function_names(library.name)))
 
 
-def nameable_functions() -> Iterator[str]:
-    """Yield every function that a spec can name. Those with a row come first, since they need no import of CUDA."""
+def nameable_functions(like: str = "") -> Iterator[str]:
+    """Yield every function that a spec can name, and first those that take least time to find `like` among."""
     yield from FUNCTIONS
+    for library in (each for each in REDIRECTED.values() if each.has_prefix_of(like)):
+        yield from sorted(_declared_names(library).union(failable_symbols(library)))
     yield from bindings.functions()
-    for library in LIBRARIES:
+    for library in sorted(LIBRARIES, key=lambda each: each.is_redirected):
         yield from sorted(_declared_names(library))
 
 

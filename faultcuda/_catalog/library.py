@@ -54,6 +54,18 @@ class Effect(Flag):
     """It may return while its work still waits in a stream, where the host or another stream can tell."""
     counts_devices = auto()
 
+    needs_no_device = auto()
+    """The real library answers it on the simulator too."""
+    reports_info = auto()
+    """It can succeed, and store in its `info` that the matrix was singular or that it did not converge."""
+    reports_async_error = auto()
+    """It can succeed, and leave an error in its communicator."""
+    reads_async_error = auto()
+    joins_group = auto()
+    """When it fails inside a group of calls, so does the group."""
+    ends_group = auto()
+    """It does so even when it fails."""
+
 
 class Role(StrEnum):
     """What an argument is, as a row spells it. The roles of handles have a kind, and are explained under `Row`."""
@@ -65,6 +77,8 @@ class Role(StrEnum):
     GRAPH = "graph"
     LAUNCH_CONFIG = "launch_config"
     """A struct that holds the stream."""
+    COUNT = "count"
+    """How many handles the output receives."""
     # The call's size in bytes is the product of the rest.
     SIZE = "size"
     HEIGHT = "height"
@@ -116,10 +130,14 @@ class Kind:
     """It is released when the context in which it was acquired ends."""
     forgiving: bool = False
     """CUDA allows the release of one that is gone, or never was."""
+    is_int: bool = False
+    """Its handle has 32 bits."""
+    released_by_address: bool = False
+    """Its release takes a pointer to the handle."""
 
     @property
     def refusals(self) -> frozenset[int]:
-        """The statuses of a release which mean that the handle was not a live one of this kind."""
+        """CUDA's statuses of a release which mean that the handle was not a live one of this kind."""
         return _REFUSALS if self.counted else _REFUSALS | {self.bad_release}
 
 
@@ -145,6 +163,10 @@ class ErrorCodes:
     sticky: Collection[int] = ()
     """The errors after which the context cannot be used."""
     breaks_capture: Collection[int] = ()
+    equivalents: Mapping[str, str] = field(default_factory=dict)
+    """For some of CUDA's short names, its own error that means the same. `illegal_address` is any sticky one."""
+    in_progress: int = 0
+    """A status that is no failure: the call goes on in the background."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,3 +196,28 @@ class Library:
     """A synchronous request for no bytes never reaches the device."""
     driver_calls: Callable[[str], Sequence[str]] = lambda name: ()
     """Takes a function's name. Returns the other names under which the stand-in for the driver may see the call."""
+    is_redirected: bool = True
+    """It has no stand-in: the real one is loaded, and its functions, which begin with `name`, are led to the shim."""
+    title: str = ""
+    usual_errors: Mapping[str, str] = field(default_factory=dict)
+    """What a sweep fails a function with, where its family and its effects do not tell."""
+    report_parameter: str = ""
+    """A pattern for the type and the name of the parameter through which `reports_info` and the like act."""
+    stream_getter: str = ""
+    """The symbol that gives the stream of a handle, for the functions that report an `info`."""
+    simulator_note: str = ""
+    """What a user should know if its work has run on the simulator."""
+
+    def can(self, effect: Effect) -> bool:
+        """Return whether any of its functions has an effect."""
+        words = (word for rows in self.functions.values() for row in rows for text in row[2:] for word in text.split())
+        return effect in self.effects_by_pattern or effect.name in words
+
+    def has_prefix_of(self, name: str) -> bool:
+        """Return whether a function or an error could be its own, so that no other name loads its table."""
+        return self.is_redirected and name.lower().startswith(self.name)
+
+    @property
+    def file_stems(self) -> list[str]:
+        """How its files' names begin. A dot, a dash or an underscore follows."""
+        return list(dict.fromkeys(name.partition(".")[0] for name in self.file_names))

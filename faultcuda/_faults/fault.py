@@ -5,7 +5,18 @@ from dataclasses import dataclass, fields
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from faultcuda._catalog import ANY, FAMILIES, UNLOADING, Error, Function, describe, unversioned
+from faultcuda._catalog import (
+    ANY,
+    FAMILIES,
+    REDIRECTED,
+    UNLOADING,
+    Effect,
+    Error,
+    Function,
+    describe,
+    redirected_library_of,
+    unversioned,
+)
 
 from .places import Place
 
@@ -41,15 +52,21 @@ class Twin(StrEnum):
 
 
 class CallSet(NamedTuple):
-    """A set of calls. One is in it if any of the fields says so."""
+    """A set of calls. One is in it if it has what is needed, and any of the other fields says so."""
 
     all_fallible: bool = False
     family: str = ""
     function: str = ""
     """A name without a version."""
+    library: str = ""
+    needs: Effect | None = None
 
     def holds(self, function: Function, family: str | None) -> bool:
         """Return whether a call is in it. `family` is the call's: freeing null is in none, whatever the function."""
+        if self.needs and self.needs not in function.effects:
+            return False
+        if self.library:
+            return function.can_fail and redirected_library_of(function.name) is REDIRECTED[self.library]
         if self.all_fallible:
             return function.can_fail
         return family == self.family or function.unversioned_name == self.function
@@ -58,7 +75,7 @@ class CallSet(NamedTuple):
 @dataclass(frozen=True)
 class Fault:
     calls: str
-    """A family, a function or EXIT."""
+    """A family, a library, a function or EXIT."""
     error: Error
     at: Place | None = None
     kernel: str | None = None
@@ -74,9 +91,12 @@ class Fault:
     @property
     def scope(self) -> CallSet:
         """The calls that count as matches, if they also pass the selectors."""
-        if self.calls in (ANY, EXIT):
-            return CallSet(all_fallible=True)
-        return CallSet(family=self.calls) if self.calls in FAMILIES else CallSet(function=unversioned(self.calls))
+        calls, needs = self.calls, self.error.needs
+        if calls in (ANY, EXIT):
+            return CallSet(all_fallible=True, needs=needs)
+        if calls in REDIRECTED:
+            return CallSet(library=calls, needs=needs)
+        return CallSet(family=calls) if calls in FAMILIES else CallSet(function=unversioned(calls), needs=needs)
 
     @property
     def onward_scope(self) -> CallSet | None:

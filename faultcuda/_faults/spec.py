@@ -6,7 +6,17 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
-from faultcuda._catalog import FAMILIES, describe, find_error, nameable_functions
+from faultcuda._catalog import (
+    ANY,
+    FAMILIES,
+    REDIRECTED,
+    Error,
+    describe,
+    find_error,
+    nameable_functions,
+    redirected_library_of,
+    unversioned,
+)
 from faultcuda._errors import UsageError, nearest
 from faultcuda._options.values import one_of, read_as, read_count, read_flag, read_size, read_text
 
@@ -15,6 +25,7 @@ from .fault import ALWAYS, EXIT, ONWARD, Fault, Repeat, Twin, default_times
 from .places import read_place
 
 MAX_LENGTH = 4096
+_SHARED_WITH_LIBRARIES = (ANY, EXIT, "create", "destroy", *REDIRECTED)
 _EXAMPLE = "malloc=oom,nth=3,at=pool.py:42"
 
 
@@ -84,9 +95,22 @@ def read_spec(texts: Iterable[object], keywords: Iterable[tuple[str, object]]) -
 
 
 def _fault(calls: str, spelling: object, limit: int | None, selectors: dict[str, Any]) -> Fault:
-    error = find_error(spelling)
+    error = find_error(spelling, REDIRECTED.get(calls) or redirected_library_of(calls))
+    _require_possible(calls, error)
     limit = limit if _allocates(calls) else None
     return Fault(calls, error, memory_limit=limit, **{"times": default_times(calls, error, limit), **selectors})
+
+
+def _require_possible(calls: str, error: Error) -> None:
+    if needs := error.needs:
+        able = [each for each in REDIRECTED.values() if each.can(needs)]
+        if not (calls == ANY or REDIRECTED.get(calls) in able or needs in describe(unversioned(calls)).effects):
+            words = " or ".join(each.name for each in able)
+            raise UsageError(
+                f"{calls} never reports {error.name!r}. Name a function of {words} that does, or the library."
+            )
+    elif not error.is_cudas and not (calls in _SHARED_WITH_LIBRARIES or redirected_library_of(calls)):
+        raise UsageError(f"{error.name!r} is a library's error, which {calls} cannot give. Name one such as 'oom'.")
 
 
 def _allocates(calls: str) -> bool:
@@ -113,7 +137,7 @@ def _split(text: object) -> list[tuple[str, str]]:
 def _canonical(key: str) -> str:
     """Return a word of a spec in its proper letter case."""
     wanted, names = key.strip().lower().replace("-", "_"), []
-    for name in chain(FAMILIES, [EXIT], CONDITIONS, _SELECTORS, nameable_functions()):
+    for name in chain(FAMILIES, [EXIT], REDIRECTED, CONDITIONS, _SELECTORS, nameable_functions(wanted)):
         if name.lower() == wanted:
             return name
         names.append(name)

@@ -2,7 +2,7 @@
 
 import re
 
-from faultcuda._catalog import Error
+from faultcuda._catalog import Error, Library
 from faultcuda._records import Raised, Run
 
 _NUMBER = re.compile(r"0x[0-9a-f]+|[-+]?(\d+\.?\d*(e[-+]?\d+)?|\bnan\b|\binf\b)", re.IGNORECASE)
@@ -33,15 +33,18 @@ def go_alike(run: Run, other: Run) -> bool:
     )
 
 
-def mentions(text: str, error: Error) -> bool:
+def mentions(text: str, error: Error, library: Library | None = None) -> bool:
     """Return whether the text has the error's name, the runtime's words for it, or its number as a status."""
-    number, words = f"({error.runtime}|{error.driver})", error.description().lower()
+    if error.needs:
+        return bool(re.search(r"info\b|singular|converge|positive.definite|async|remote", text, re.IGNORECASE))
+    number = f"{error.status_in(library)}" if library else f"({error.runtime}|{error.driver})"
+    words = error.description(library).lower()
     as_number = rf"^assert (not )?{number}( == 0)?$|\b(err|error|code|status)\W{{1,3}}{number}\b(?!\.\d)"
     # How GoogleTest, and then Catch2 and doctest, show a status that was compared with success.
-    if re.search("cudaSuccess|CUDA_SUCCESS", text):
+    if re.search("(cuda|nccl)Success|(CUDA|STATUS|CUFFT|NVRTC)_SUCCESS", text):
         as_number += rf"|Which is: {number}$|^{number} == 0$|^0 == {number}$|actual: {number} vs"
     return (
-        any(name in text for name in error.spellings())
+        any(name in text for name in error.spellings(library))
         or bool(words and words in text.lower())
         or bool(re.search(as_number, text, re.MULTILINE | re.IGNORECASE))
     )
@@ -53,5 +56,5 @@ def _origin(raised: Raised | None) -> object:
 
 def _counts(run: Run) -> dict[str, int]:
     """How often a poll is made depends on timing."""
-    polls = {each.call.stack_id for each in run.reached if each.call.function.endswith("Query")}
+    polls = {each.call.stack_id for each in run.reached if each.call.function.endswith(("Query", "AsyncError"))}
     return {stack: 1 if stack in polls else count for stack, count in run.calls_by_stack().items()}

@@ -81,6 +81,8 @@ def dependency_frames(trial: Trial, finding: Finding, project: Project) -> Stack
     """Return the frames to blame if the finding lies wholly in a dependency, and otherwise none."""
     evidence = Evidence(trial, finding, project)
     inside = evidence.route.inside
+    if _is_the_librarys_doing(evidence):
+        return evidence.failed.inside[:1]
     # A check that names its cause and gives no stack has decided for itself.
     if (
         not inside
@@ -90,6 +92,16 @@ def dependency_frames(trial: Trial, finding: Finding, project: Project) -> Stack
         return ()
     owner = project.owner_of(inside[0])
     return tuple(frame for frame in inside if project.owner_of(frame) == owner)
+
+
+def _is_the_librarys_doing(evidence: Evidence) -> bool:
+    """A call inside cuBLAS or the like was failed. The project answers only for a status that the library gave it."""
+    call, failed = evidence.finding.call, evidence.failed
+    if not (call and call.is_inside_library and failed.inside):
+        return False
+    errors = (each.call for each in evidence.trial.run.real_errors if each.after_fault and each.call.library)
+    was_told = any(evidence.split(each.stack).callers == failed.callers for each in errors)
+    return not was_told or evidence.finding.kind in ("unrecovered", "stale-error")
 
 
 def _within_the_failed_call(evidence: Evidence) -> bool:

@@ -121,7 +121,9 @@ class Trial:
         """Return whether a failed call's error is in the test's exception, or in what a command printed."""
         run = self.run
         lines = said_beyond(run, self.control or Run()) if self.subject.is_command or self._fails_unheard else []
-        return mentions("\n".join([run.raised.message if run.raised else "", *lines]), find_error(call.error))
+        return mentions(
+            "\n".join([run.raised.message if run.raised else "", *lines]), find_error(call.error), call.library
+        )
 
     @property
     def _fails_unheard(self) -> bool:

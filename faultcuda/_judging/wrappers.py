@@ -7,10 +7,11 @@ import warnings
 from collections.abc import Iterator
 from functools import cache
 
+from faultcuda._catalog import REDIRECTED
 from faultcuda._records import Frame, enclosing_lines, source_of
 
-_CUDA_FUNCTION = re.compile(r"cu(da)?[A-Z]")
-_NATIVE_CUDA_CALL = re.compile(r"\bcu(da)?[A-Z]\w*\s*[(<]|<<<")
+_CUDA_FUNCTION = re.compile(rf"(cu|cuda|{'|'.join(REDIRECTED)})[A-Z]")
+_NATIVE_CUDA_CALL = re.compile(rf"\b{_CUDA_FUNCTION.pattern}\w*\s*[(<]|<<<")
 _NATIVE_PACK = re.compile(r"\.\.\.\s*\)")
 _NATIVE_CALLEE = re.compile(r"(?<![\w.>:])(\w+)\(")
 

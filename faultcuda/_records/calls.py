@@ -1,14 +1,25 @@
 """A CUDA call, and where it came from."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from faultcuda._catalog import KINDS, Effect, describe
+from faultcuda._catalog import (
+    KINDS,
+    REDIRECTED,
+    Effect,
+    Library,
+    describe,
+    library_in_file,
+    redirected_library_of,
+    unversioned,
+)
 
 from .names import plain_name, short_name
+
+_LIBRARY_PREFIXES = tuple(REDIRECTED)
 
 
 class Frame(NamedTuple):
@@ -90,6 +101,32 @@ class Call:
         """NVIDIA's or a framework's library, if that made the call with no native code of the user's above it."""
         native = list(takewhile(lambda frame: frame.is_in_library, self.stack))
         return native[0].module if native and all(frame.vendor for frame in native) else ""
+
+    @property
+    def library(self) -> Library | None:
+        """cuBLAS or the like, if its function is one of theirs."""
+        return redirected_library_of(self.function)
+
+    @property
+    def is_inside_library(self) -> bool:
+        """Whether cuBLAS or the like made it, for its own work."""
+        caller = next((frame for frame in self.stack if not frame.module.startswith("libcudart")), None)
+        return bool(caller and library_in_file(caller.module)) or self.static_entry is not None
+
+    @property
+    def static_entry(self) -> "Call | None":
+        """The call to a statically linked library that it was made for. No shim sees that one."""
+        for index in reversed(range(0 if self.library else len(self.stack))):
+            frame = self.stack[index]
+            is_candidate = frame.function.startswith(_LIBRARY_PREFIXES) and not frame.line
+            if is_candidate and not library_in_file(frame.module) and redirected_library_of(frame.function):
+                name = unversioned(frame.function)
+                return replace(self, function=name, family=describe(name).family, stack=self.stack[index + 1 :])
+        return None
+
+    @property
+    def ends_group(self) -> bool:
+        return Effect.ends_group in describe(self.function).effects
 
     @property
     def is_lasting(self) -> bool:

@@ -102,8 +102,8 @@ def _simulate(options: Options, folder: Path | None, imported_before: bool) -> S
 
     start_simulator(options)
     nvrtc = vars(import_module("cuda.bindings.nvrtc"))
-    nvrtc["nvrtcGetCUBIN"] = _sim.recording_ptx(nvrtc["nvrtcGetCUBIN"])
     native = native_shim.attach("sim", folder)
+    nvrtc["nvrtcGetCUBIN"] = _sim.recording_ptx(nvrtc["nvrtcGetCUBIN"], native.quietly if native else lambda bare: bare)
     shim = install(Device("sim", _sim.stand_in, _sim.faults, _sim.recover), native, imported_before)
     shim.conditions |= dict.fromkeys(CONDITIONS, partial(_imposing, shim))
     if bridge := load_bridge():

@@ -1,6 +1,20 @@
 """Which errors a sweep fails a call with: only those that the call can really give."""
 
-from faultcuda._catalog import UNLOADING, Effect, Error, bindings, describe, documented_errors, find_error, status_error
+from faultcuda._catalog import (
+    REPORTED_ERRORS,
+    UNLOADING,
+    Effect,
+    Error,
+    Library,
+    bindings,
+    describe,
+    documented_errors,
+    errors_of,
+    find_error,
+    redirected_library_of,
+    signatures,
+    status_error,
+)
 
 FAMILY_ERRORS = {
     "destroy": ["unloading"],
@@ -19,10 +33,28 @@ _KERNEL_FAULT = "illegal_address"
 
 
 def errors_for(name: str, *, every_documented: bool) -> list[Error]:
+    if library := redirected_library_of(name):
+        return _errors_of_library(library, name, every_documented)
     usual = map(find_error, FAMILY_ERRORS.get(describe(name).family or "", []))
     errors = [error for error in usual if _can_give(name, error)] or [_plausible_error(name)]
     if every_documented:
         errors += map(status_error, sorted(documented_errors(name)))
+    return list(dict.fromkeys(errors))
+
+
+def _errors_of_library(library: Library, name: str, every_documented: bool) -> list[Error]:
+    function = describe(name)
+    if function.family == "destroy":
+        errors = [UNLOADING]
+    else:
+        meaning = _KERNEL_FAULT if Effect.queues_work in function.effects else "invalid_value"
+        usual = find_error(library.usual_errors.get(name, "oom" if function.family == "create" else meaning))
+        errors = [status_error(usual.status_in(library), library)]
+    errors += [each for each in REPORTED_ERRORS if each.needs and each.needs in function.effects]
+    if every_documented:
+        declared = signatures.prototype(name, signatures.MAJOR_VERSIONS[0], library.name)
+        listed = [status_error(each, library) for each in sorted(declared.errors)] if declared else []
+        errors += listed or errors_of(library)
     return list(dict.fromkeys(errors))
 
 

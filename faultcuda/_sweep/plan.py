@@ -75,6 +75,8 @@ def resolve_only(texts: Iterable[str], folder: Path) -> list[Path]:
 
 def _counts(call: Call, judge: Judge) -> bool:
     """What a dependency asks about the device or the context cannot fail in a running program."""
+    if call.is_inside_library:
+        return False  # The library's public call stands for it.
     function = describe(call.function)
     is_question = call.family is None and Effect.survives_sticky in function.effects
     return function.can_fail and not (is_question and judge.is_made_by_a_dependency(call))
@@ -91,7 +93,7 @@ def _resolved(path: str) -> Path:
 
 def occurrences(call: Call, count: int, depth: str) -> Sequence[int]:
     """Return which of a stack's calls to fail, counted from 1."""
-    if call.family is None and Effect.synchronizes in describe(call.function).effects:
+    if call.family is None and describe(call.function).effects & (Effect.synchronizes | Effect.reads_async_error):
         count = 1  # How often a query is made depends on timing.
     return range(1, count + 1) if depth == "full" else sorted({1, min(2, count), count})
 

@@ -55,6 +55,10 @@ class Sweeper:
             return
         trials = Trials(runs, self.judge, self.replay, self.options.timeout, result)
         trials.judge_control(usual)
+        if not given:
+            entries = (each.call.static_entry for control in controls for each in control.run.reached)
+            count_untried(result, filter(None, entries), self.judge, self.only)
+        result.add_notes(usual.notes)
         if given:
             self._try_given(runs, trials, controls[0])
             return

@@ -18,7 +18,9 @@ def leaves_doubt(trial: Trial) -> bool:
     run, failed, raised = trial.run, trial.failed_call, trial.run.raised
     if failed is None or failed.is_release or not trial.went_wrong or run.unmodelled:
         return False
-    if any(fault.twin for fault in trial.faults) or (raised and (raised.chained or failed.site in raised.stack)):
+    if any(fault.twin or fault.error.needs for fault in trial.faults) or (
+        raised and (raised.chained or failed.site in raised.stack)
+    ):
         return False
     if not trial.subject.is_command and (raised is None or trial.subject.surely_owns(failed.site)):
         return False

@@ -65,6 +65,7 @@ def _later_error(trial: Trial) -> Iterator[Finding]:
         # A failed call spoils an open capture, and a release that fails while unwinding breaks nothing further.
         # Once one thread has called exit, the others find CUDA unloading.
         is_explained = "capture" in call.error.lower() or call.error == "unloading" or not call.can_do_work
+        is_explained |= call.ends_group
         is_the_ending = call.site in run.raised.stack if run.raised else True
         if not is_explained and trial.shows(call) and (is_the_ending or not trial.shows(failed)):
             where = trial.subject.where(call)

@@ -33,17 +33,21 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
         finding = finding or _other_output(trial)
     elif raised:
         finding = finding or _failed_assertion(trial, raised, failed)
-    # Code that probes for a GPU is right to answer that there is none.
+    # Code that probes for a GPU is right to answer that there is none, and a singular matrix's determinant is 0.
+    may_be_right = failed.family == "init" or failed.error == "info"
     if finding:
-        yield replace(finding, severity=Severity.WARNING) if failed.family == "init" else finding
+        yield replace(finding, severity=Severity.WARNING) if may_be_right else finding
 
 
 def _ignored(trial: Trial) -> Finding | None:
     """A program can read the status and still end as its twin does, if it reports all failures in one way."""
     performed = Trial(trial.subject, trial.run.performed_twin or Run(), trial.control)
     later = next((call for call in trial.new_errors if trial.shows(call)), None)
-    # The end of a capture is where CUDA itself reports what failed inside it.
-    if performed.failed_call is None or (later and later.error == "capture_invalidated"):
+    # The end of a capture is where CUDA itself reports what failed inside it, and NCCL does so for a group.
+    is_reported_later = (later and later.error == "capture_invalidated") or any(
+        each.ends_group for each in trial.new_errors
+    )
+    if performed.failed_call is None or is_reported_later:
         return None
     if performed.run.outcome != Outcome.PASSED or performed.has_other_output:
         # An ignored error can still be met as the last error, on a path that only the performed call opens.

@@ -18,7 +18,8 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
     if not control or not failed or any(each.call.stack_id == failed.stack_id for each in control.real_errors):
         return  # A call that fails without faults too changes nothing by failing.
     if not failed.is_release and _looks_the_same(run, control) and not trial.said:
-        message = "nothing changed at all, so its status is probably not checked"
+        what = {"info": "info", "async_error": "asynchronous error"}.get(failed.error, "status")
+        message = f"nothing changed at all, so its {what} is probably not checked"
         evidence = "it made the same calls, said the same and ended as it does without faults"
         yield Finding("unnoticed", message, severity=Severity.WARNING, evidence=evidence)
 
@@ -28,7 +29,7 @@ def _not_fired(trial: Trial) -> Iterator[Finding]:
     for fault in trial.faults:
         if str(fault) in fired:
             continue
-        named = [each for each in trial.run.reached if fault.calls in (each.call.family, each.call.function, "any")]
+        named = [each for each in trial.run.reached if fault.calls in _words_for(each.call)]
         if trial.control:
             usual = (each.call for each in trial.control.reached if each.call.stack_id == fault.stack)
             call = next((_describe(trial, each) for each in usual), "a call of the run without faults")
@@ -51,6 +52,10 @@ def _not_fired(trial: Trial) -> Iterator[Finding]:
             nearest = [f"  {call}, {plural(count, 'time')}" for call, count in counts.items()][:_NEAREST]
             details = "\n".join([f"{seen}:", *nearest]) if nearest else "The run made no CUDA call that faultcuda saw."
             yield Finding("not-fired", f"{fault} matched no call", details=details, fault=str(fault))
+
+
+def _words_for(call: Call) -> tuple[str | None, ...]:
+    return call.family, call.function, call.library and call.library.name, "any"
 
 
 def _describe(trial: Trial, call: Call) -> str:

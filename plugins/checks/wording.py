@@ -10,7 +10,7 @@ def resource(call: Call) -> str:
     name = "device memory" if call.resource == "memory" else call.resource.replace("_", " ")
     if call.size:
         return f"{format_size(call.size)} of {name}"
-    return name if name.endswith("memory") else f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
+    return name if name.endswith("memory") else f"{'an' if name[0] in 'aeiouN' else 'a'} {name}"
 
 
 def first_line(raised: Raised) -> str:

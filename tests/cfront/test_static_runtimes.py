@@ -92,7 +92,7 @@ def test_a_jump_fits_a_short_function_and_spares_its_neighbour(emulated, tmp_pat
     )
     if not all(map(which, [compiler, *emulator[:1]])):
         pytest.skip("needs aarch64-linux-gnu-gcc and qemu-aarch64")
-    sources = Path(faultcuda.__file__).parent / "_sim" / "c" / "csrc"
+    sources = Path(faultcuda.__file__).parent / "_intercept" / "native" / "csrc"
     subprocess.run([compiler, f"-I{sources}", sources / "jumps.c", PROGRAMS / "jumps.c"], cwd=tmp_path, check=True)
     printed = subprocess.check_output([*emulator, "./a.out"], cwd=tmp_path, text=True, timeout=60)
     assert printed.splitlines() == ["1 2 3", "1 2 3", "100 2 200"]

@@ -8,3 +8,5 @@ from faultcuda._catalog.library import Library
 LIBRARIES: tuple[Library, ...] = tuple(
     import_module(f"{__name__}.{module.name}").LIBRARY for module in iter_modules(__path__)
 )
+REDIRECTED = {library.name: library for library in LIBRARIES if library.is_redirected}
+"""All but the driver and the runtime, by the word that names them in a spec."""

@@ -81,7 +81,7 @@ _HANDLES = [
     Kind("library", lasting=True, in_context=False),
     Kind("context", status.INVALID_CONTEXT, lasting=True, in_context=False),
     Kind("green_context", status.INVALID_CONTEXT, lasting=True, in_context=False),
-    Kind("primary_context", status.INVALID_CONTEXT, counted=True, lasting=True, in_context=False),
+    Kind("primary_context", status.INVALID_CONTEXT, counted=True, lasting=True, in_context=False, is_int=True),
     *map(Kind, ["array", "mipmapped_array", "stream", "event", "linker", "texture", "texture_reference", "surface"]),
     *map(Kind, ["external_memory", "external_semaphore", "graphics_resource"]),
 ]
@@ -245,5 +245,6 @@ LIBRARY = Library(
     handles=_HANDLES,
     functions=_FUNCTIONS,
     effects_by_pattern={Effect.survives_sticky: _SURVIVES_STICKY, Effect.queues_work: _QUEUES_WORK},
+    is_redirected=False,
     driver_calls=lambda name: _LINKED_AS.get(name, []),
 )

@@ -220,5 +220,6 @@ LIBRARY = Library(
     keeps_last_error=True,
     starts_lazily=True,
     answers_empty_requests=True,
+    is_redirected=False,
     driver_calls=_driver_calls,
 )

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 FOLDER = Path(__file__).parent
 MAJOR_VERSIONS = (13, 12)
 
+_CUDA_TABLES = ("driver", "runtime")  # The other libraries' are large, and most programs need none of them.
 _DECLARATOR = re.compile(r"(out |inout )?(list )?(const )?([\w. ]+?)(\**) (\w+)(?:\[(\d+)\])?")
 
 
@@ -74,19 +75,28 @@ class Aggregate(NamedTuple):
 
 @cache
 def _table(library: str, major: int) -> dict[str, Any]:
-    return dict(json.loads((FOLDER / f"{library}.{major}.json").read_bytes()))
+    path = FOLDER / f"{library}.{major}.json"
+    return dict(json.loads(path.read_bytes())) if path.exists() else {"errors": {}, "functions": {}, "types": {}}
 
 
-@cache
-def _tables(major: int) -> list[dict[str, Any]]:
-    return [_table(path.name.partition(".")[0], major) for path in sorted(FOLDER.glob(f"*.{major}.json"))]
+def _tables(major: int, library: str = "") -> list[dict[str, Any]]:
+    """With no library, here and below, the driver and the runtime are meant."""
+    return [_table(each, major) for each in ([library] if library else _CUDA_TABLES)]
 
 
 def function_names(library: str) -> Iterator[str]:
     """Yield the functions that a library's headers declare, in each version of CUDA."""
     for major in MAJOR_VERSIONS:
-        if (FOLDER / f"{library}.{major}.json").exists():
-            yield from _table(library, major)["functions"]
+        yield from _table(library, major)["functions"]
+
+
+def error_numbers(library: str) -> dict[str, int]:
+    return dict(_table(library, MAJOR_VERSIONS[0])["errors"])
+
+
+@cache
+def prototypes_by_symbol(library: str) -> dict[str, Prototype]:
+    return {each.symbol: each for each in prototypes(MAJOR_VERSIONS[0], library)}
 
 
 def load(major: int) -> None:
@@ -95,9 +105,9 @@ def load(major: int) -> None:
 
 
 @cache
-def prototype(name: str, major: int) -> Prototype | None:
+def prototype(name: str, major: int, library: str = "") -> Prototype | None:
     """Return the function that source code calls `name` under that major version of CUDA."""
-    for table in _tables(major):
+    for table in _tables(major, library):
         if entry := table["functions"].get(name):
             parameters = tuple(map(Declarator.parse, entry["parameters"]))
             errors = frozenset(table["errors"][error] for error in entry["errors"])
@@ -105,15 +115,15 @@ def prototype(name: str, major: int) -> Prototype | None:
     return None
 
 
-def prototypes(major: int) -> list[Prototype]:
-    """Return every function of every library under that major version of CUDA."""
-    return [found for table in _tables(major) for name in table["functions"] if (found := prototype(name, major))]
+def prototypes(major: int, library: str = "") -> list[Prototype]:
+    names = (name for table in _tables(major, library) for name in table["functions"])
+    return [found for name in names if (found := prototype(name, major, library))]
 
 
 @cache
-def definition(name: str, major: int) -> Aggregate | str | None:
+def definition(name: str, major: int, library: str = "") -> Aggregate | str | None:
     """Return a type's members, or the type that it is another name for: `enum`, `void*` for any pointer, and so on."""
-    for table in _tables(major):
+    for table in _tables(major, library):
         entry = table["types"].get(name)
         if isinstance(entry, dict):
             ((kind, fields),) = entry.items()

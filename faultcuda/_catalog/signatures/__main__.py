@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from argparse import ArgumentParser
+from importlib.metadata import files
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,10 @@ def fetch(wheel: str) -> Path:
     return include
 
 
+def installed_headers(distribution: str) -> Path:
+    return next(Path(str(each.locate())).parent for each in files(distribution) or () if each.parent.name == "include")
+
+
 def as_json(table: dict[str, dict[str, Any]]) -> str:
     """One entry a line, so that a diff shows which functions a new release changed."""
     sections = (
@@ -37,11 +42,13 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--into", type=Path, default=FOLDER, help="the folder for the tables")
     parser.add_argument("--fetch-only", action="store_true", help="get the headers, and write nothing")
+    parser.add_argument("libraries", nargs="*", help="whose tables to write; all by default")
     options = parser.parse_args()
-    for source in SOURCES:
+    for source in (each for each in SOURCES if each.library in options.libraries or not options.libraries):
         for major, wheels in source.wheels.items():
             include = [fetch(wheel) for wheel in wheels]
             if not options.fetch_only:
+                include += map(installed_headers, source.installed)
                 (options.into / f"{source.library}.{major}.json").write_text(as_json(read_headers(source, include)))
 
 

@@ -15,6 +15,8 @@ from .sources import FOREIGN_HEADERS, PRELUDE, Source
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _RENAMING = re.compile(r"^#define (\w+) (?:\w+\()?(\w+)\)?$", re.MULTILINE)
 _RETURNS = re.compile(r"\\returns?\b(.*?)(?:\\(?:note|sa\b|par\b|param\b|deprecated)|\*/)", re.DOTALL)
+# C has no type for half precision.
+_HIDDEN_FROM_C = re.compile(r"#if defined\(__cplusplus\)(?=\s+(cublasStatus_t|cusparseStatus_t|CUSPARSE_))")
 _OPERATORS = {"+": int.__add__, "-": int.__sub__, "*": int.__mul__, "/": int.__floordiv__}
 _OPERATORS |= {"<<": int.__lshift__, "|": int.__or__}
 _SIZES = {"enum": 4, "int": 4, "unsigned int": 4, "unsigned long long": 8, "void*": 8}
@@ -40,7 +42,9 @@ def read_headers(source: Source, include: Sequence[Path]) -> dict[str, dict[str,
         if not is_prototype or not re.fullmatch(source.functions, node.name):
             continue
         name = plain_names.get(node.name, node.name)
-        texts = [types.declarator(each.type, each.name) for each in node.type.args.params if each.name]
+        parameters = enumerate(node.type.args.params if node.type.args else ())
+        texts = [types.declarator(each.type, each.name or f"_{index}") for index, each in parameters]
+        texts = [] if texts == ["void _0"] else texts
         directions = [source.direction(name, Declarator.parse(text)) for text in texts]
         entry = {
             "symbol": node.name,
@@ -58,6 +62,9 @@ def _preprocess(source: Source, include: Sequence[Path], *flags: str) -> str:
         for name in FOREIGN_HEADERS:
             Path(folder, name).parent.mkdir(exist_ok=True)
             Path(folder, name).touch()
+        for name in source.headers:
+            text = next(each / name for each in include if (each / name).exists()).read_text("latin-1")
+            Path(folder, name).write_text(_HIDDEN_FROM_C.sub("#if 1", text), "latin-1")
         paths = [f"-I{each}" for each in (folder, *include)]
         command = ["cc", "-E", "-std=c99", "-nostdinc", "-w", *paths, *flags, "-"]
         return subprocess.run(command, input=program, stdout=subprocess.PIPE, encoding="latin-1", check=True).stdout
@@ -128,8 +135,7 @@ class _Types:
 
     def _define_alias(self, name: str, node: Any) -> None:
         if not isinstance(node, c_ast.TypeDecl):
-            assert not isinstance(node, c_ast.ArrayDecl), f"{name} is an array"
-            self.used[name] = "void*"
+            self.used[name] = "void" if isinstance(node, c_ast.ArrayDecl) else "void*"  # An array counts as opaque.
         elif isinstance(node.type, c_ast.Enum):
             self.used[name] = "enum"
         elif (meaning := self._name(node.type, name)) != name:

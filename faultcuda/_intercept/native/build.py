@@ -20,6 +20,7 @@ from .stack_words import stack_words_header
 
 SOURCES = Path(__file__).with_name("csrc")
 _BRIDGE_SOURCES = SOURCES.parents[2] / "_sim" / "c" / "csrc"
+_LIBRARY_STUBS = 8192  # Enough for two versions of every library.
 _VERSIONED = "-Wl,--version-script,versions"
 _FLAGS = ["-std=gnu11", "-O2", "-g", "-shared", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables"]
 _LINKING = ["-pthread", "-ldl", "-Wl,-Bsymbolic,-z,nodelete,-z,separate-code,--disable-new-dtags,-rpath,$ORIGIN"]
@@ -32,8 +33,8 @@ def build_driver(target: Path, flags: Sequence[str] = ()) -> None:
 
 def build_runtime(target: Path, flags: Sequence[str] = ()) -> None:
     """Build the stand-in for the runtime, which only the simulator needs. It shares the shim of the driver's."""
-    own = (_BRIDGE_SOURCES / name for name in ("runtime.c", "compilers.c", "redirect.c", "jumps.c"))
-    sources = map(str, [SOURCES / "hooks.c", *own])
+    own = (_BRIDGE_SOURCES / name for name in ("runtime.c", "compilers.c", "redirect.c"))
+    sources = map(str, [SOURCES / "hooks.c", SOURCES / "jumps.c", *own])
     _build(target, RUNTIME, _runtime_symbols(), [*sources, DRIVER, DRIVER_LINK, _VERSIONED, *flags])
 
 
@@ -116,6 +117,7 @@ def _symbols_header(name: str, symbols: Iterable[str]) -> str:
     return (
         f"#define IS_RUNTIME {', '.join(f'{symbol in runtime:d}' for symbol in sorted(symbols))}\n"
         f"#define SYMBOLS(X) {' '.join(f'X({symbol})' for symbol in sorted(symbols))}\n"
+        f"#define LIBRARY_STUBS {_LIBRARY_STUBS if name == DRIVER else 0}\n"
         f'#define CUDA_12_MARK "{CUDA_12_MARK}"\n'
         f'#define FALLS_BACK_TO_CPU "{FALLS_BACK_TO_CPU}"\n'
         f'#define BEHIND "{DRIVER_LINK}"\n'

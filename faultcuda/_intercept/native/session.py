@@ -86,6 +86,7 @@ class Native:
         self._interruptions: list[Callable[[], None]] = []
         self._interrupt = ctypes.CFUNCTYPE(None)(self._run_interruption)
         shim.faultcuda_read_python(ctypes.byref(describe_interpreter()))
+        shim.faultcuda_redirect_loaded_libraries()
         self._name_thread(threading.main_thread())
 
     def begin(self, whole_stacks: bool) -> None:
@@ -281,4 +282,5 @@ def _attach(device: str) -> Native:
     driver = library.find_driver(device)
     assert driver
     with TemporaryDirectory(prefix="faultcuda-") as links:
-        return Native(ctypes.CDLL(str(library.link(Path(links), driver))))
+        # Global, so that each library which is loaded later reports to it.
+        return Native(ctypes.CDLL(str(library.link(Path(links), driver)), os.RTLD_GLOBAL))

@@ -3,6 +3,7 @@
 The figures hold for the calling conventions of both x86-64 and AArch64. Too large a figure costs only time.
 """
 
+import re
 from functools import cache
 
 from faultcuda._catalog import signatures
@@ -38,26 +39,33 @@ def _stream_word(declared: Prototype, major: int) -> int:
     return _NONE
 
 
-def stack_words(declared: Prototype, major: int) -> int:
+def integer_word(declared: Prototype, pattern: str) -> int:
+    """Return which integer word holds the last parameter whose type and name match. No struct may come before it."""
+    integers = [each for each in declared.parameters if each.stars or each.base not in ("float", "double")]
+    matches = (index for index, each in enumerate(integers) if re.fullmatch(pattern, f"{each.base} {each.name}"))
+    return max(matches, default=_NONE)
+
+
+def stack_words(declared: Prototype, major: int, library: str = "") -> int:
     """Return an upper bound on the 8-byte words that a call passes on the stack."""
-    types = ["void*" if each.stars else _resolve(each.base, major) for each in declared.parameters]
+    types = ["void*" if each.stars else _resolve(each.base, major, library) for each in declared.parameters]
     integers = sum(isinstance(each, str) and each not in ("float", "double") for each in types)
     padding = sum(isinstance(each, Aggregate) for each in types)
-    result_address = isinstance(_resolve(declared.returns, major), Aggregate)
-    words = sum(_words(each, major) for each in declared.parameters)
+    result_address = isinstance(_resolve(declared.returns, major, library), Aggregate)
+    words = sum(_words(each, major, library) for each in declared.parameters)
     return words + padding + result_address - min(integers, _INTEGER_REGISTERS)
 
 
-def _resolve(type_name: str, major: int) -> Aggregate | str:
+def _resolve(type_name: str, major: int, library: str = "") -> Aggregate | str:
     """Return the struct or the built-in type behind any typedefs."""
-    meaning = signatures.definition(type_name, major)
-    return _resolve(meaning, major) if isinstance(meaning, str) else meaning or type_name
+    meaning = signatures.definition(type_name, major, library)
+    return _resolve(meaning, major, library) if isinstance(meaning, str) else meaning or type_name
 
 
-def _words(value: Declarator, major: int) -> int:
+def _words(value: Declarator, major: int, library: str = "") -> int:
     """Return the size of a parameter or a field, as if each of its scalars took a whole word."""
-    meaning = "void*" if value.stars else _resolve(value.base, major)
+    meaning = "void*" if value.stars else _resolve(value.base, major, library)
     if isinstance(meaning, str):
         return value.length or 1
-    fields = [_words(each, major) for each in meaning.fields]
+    fields = [_words(each, major, library) for each in meaning.fields]
     return (value.length or 1) * (max(fields) if meaning.is_union else sum(fields))

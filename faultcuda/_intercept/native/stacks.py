@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
+from faultcuda._catalog import library_in_file
 from faultcuda._catalog.signatures import MAJOR_VERSIONS, prototype
 from faultcuda._records import Frame, Stack
 from faultcuda._records.python_frames import is_harness, is_vendor_package, make_stack
@@ -25,7 +26,7 @@ _NVIDIA = re.compile(
     r"|libnv(rtc|JitLink|jpeg|shmem|vm)"
 )
 _FRAMEWORK = re.compile(r"/(cupy|cupy_backends|jax_plugins|jaxlib)/|/lib(torch|c10|caffe2)[^/]*$")
-_OWNED_BY_CUPY_USERS = re.compile(r"/cupy(_backends/cuda/api/\w+|/cuda/(stream|graph|texture))\.[^/]*$")
+_OWNED_BY_CUPY_USERS = re.compile(r"/cupy(_backends/cuda/(api|libs)/\w+|/cuda/(stream|graph|texture))\.[^/]*$")
 # The static runtime, nvcc's launch stubs, and the templates of C++'s and CUDA's own headers.
 _VENDOR_FUNCTION = re.compile(
     r"(__)?cuda[A-Z]\w*$|libcudart_static|_*cudart|cuos[A-Z]"
@@ -107,8 +108,10 @@ def is_nvidia_library(path: str) -> bool:
 
 
 def is_pooled(frames: Iterable[RawFrame]) -> bool:
-    """Whether the call is a framework's own business: a pool's block, a cached event, a handle or a workspace."""
+    """Whether the call is a framework's or a library's own business: a pool's block, a handle or a workspace."""
     binaries = [frame.path for frame in _kept(frames) if not frame.function and "/libcudart." not in frame.path]
+    if binaries and library_in_file(basename(binaries[0])):
+        return True
     caller = next((path for path in binaries if not _NVIDIA.match(basename(path))), "")
     return bool(_FRAMEWORK.search(caller)) and not all(map(_OWNED_BY_CUPY_USERS.search, binaries))
 

@@ -33,6 +33,9 @@ from .symbols import demangle
 
 _REWRITTEN = "the copy queued at {0} had not run when the host wrote to its source, before the call at {1}"
 _OVERTAKEN = "the work queued at {0} had not run by the call at {1}, in another stream, which may use the same memory"
+_STATIC_COPY = (
+    "{0} is linked statically into {1}, so its calls cannot be failed, and count as not covered. Link it with -l{2}."
+)
 _HELD = "work ran late, and the last to do so was queued at {0}"
 
 
@@ -81,8 +84,10 @@ class Trace:
         sites = dict(self._chain("site", log.reached, "reached_before"))
         preload_symbols({frame for site in sites if site not in self._calls for frame in self.frames(site)})
         sites = {p: s for p, s in sites.items() if not (s.may_be_runtime_query and self._is_runtime_query(p))}
+        reached = merge(self._reached(p, s) for p, s in reversed(sites.items()))
         return Run(
-            reached=merge(self._reached(p, s) for p, s in reversed(sites.items())),
+            reached=reached,
+            notes=list(dict.fromkeys(note for each in reached if (note := self._note_on(each.call)))),
             scoped_faults=self._scoped_faults(),
             fired=self._fired(),
             timeline=self._timeline(),
@@ -146,6 +151,12 @@ class Trace:
         after_fault = site.count - site.count_to_fault if self.head.log.firings else 0
         return Reached(self._call(pointer), site.count, self.stack(site.released_from), after_fault)
 
+    def _note_on(self, call: Call) -> str:
+        if (entry := call.static_entry) and entry.library:
+            return _STATIC_COPY.format(entry.library.title, call.stack[0].module, entry.library.name)
+        is_simulated_work = self.head.is_simulated and Effect.queues_work in describe(call.function).effects
+        return call.library.simulator_note if is_simulated_work and call.library else ""
+
     def _is_runtime_query(self, site: int) -> bool:
         return is_runtime_query(self._name(site), self.stack(site), if_stripped=True)
 
@@ -204,7 +215,7 @@ class Trace:
         call = self._event(record.event)
         if record.earlier:
             return BadRelease(call, "it was released before", replace(self._call(record.earlier), handle=call.handle))
-        return BadRelease(call, "CUDA refused it")
+        return BadRelease(call, f"{call.library.title if call.library else 'CUDA'} refused it")
 
     def _own(self) -> list[Any]:
         return [each for each in self.resources() if each.site and each.run == self.head.run]
@@ -216,8 +227,9 @@ class Trace:
         return replace(call, handle=resource.handle, size=resource.size if call.resource else 0)
 
     def _event(self, event: Any, error: str | None = None, thread: str = "") -> Call:
-        error = error or (status_error(event.status).name if event.status else "")
-        return replace(self._call(event.site), handle=event.handle, size=event.size, error=error, thread=thread)
+        call = self._call(event.site)
+        error = error or (status_error(event.status, call.library).name if event.status else "")
+        return replace(call, handle=event.handle, size=event.size, error=error, thread=thread)
 
     def _call(self, pointer: int) -> Call:
         if pointer not in self._calls:

@@ -30,7 +30,9 @@ def _kernel(call: ApiCall, given: Struct) -> KernelLaunch:
     return launch_of(call, None, function, grid, block, given.sharedMemBytes, given.kernelParams, given.extra)
 
 
-def _kernel_fields(call: ApiCall, work: KernelLaunch) -> dict[str, Any]:
+def _kernel_fields(call: ApiCall, work: Work) -> dict[str, Any]:
+    if not isinstance(work, KernelLaunch):
+        raise Unmodelled("The simulator does not model the kernels of a library's call. Run this on a GPU.")
     host, parameters = call.machine.host, work.function.kernel.parameters
     if not work.exposed:
         work.exposed = host.allocate(8 * len(parameters) + 16 + len(work.parameters))

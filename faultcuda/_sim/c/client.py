@@ -1,14 +1,18 @@
 """Answers the requests that one process's bridge sends."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import fsdecode
 from typing import Any, NamedTuple
 
+from faultcuda._catalog import LIBRARIES, status_error
 from faultcuda._errors import Unmodelled
 from faultcuda._intercept.native.library import FALLS_BACK_TO_CPU
 from faultcuda._sim.c.functions import CFunction, c_function
 from faultcuda._sim.c.registrations import FatBinary, add_registration
-from faultcuda._sim.c.wire import NOT_STARTED, REGISTRATION, BridgeRequest
+from faultcuda._sim.c.wire import LIBRARY_CALL, NOT_STARTED, REGISTRATION, BridgeRequest
+from faultcuda._sim.host import Thread
 from faultcuda._sim.model.lock import LOCK
 from faultcuda._sim.model.machine import Machine
 from faultcuda._sim.status import NO_DEVICE, NOT_SUPPORTED
@@ -38,6 +42,16 @@ def _return_addresses(machine: Machine, request: BridgeRequest) -> tuple[int, ..
     return tuple(memoryview(machine.host.read(request.frames, 8 * request.depth)).cast("Q"))
 
 
+@contextmanager
+def _from_c(machine: Machine, thread: Thread, request: BridgeRequest) -> Iterator[None]:
+    if request.depth:
+        thread.return_addresses, thread.holds_gil = _return_addresses(machine, request), bool(request.holds_gil)
+    try:
+        yield
+    finally:
+        thread.return_addresses, thread.holds_gil = (), False
+
+
 def _has_runtime_symbols(path: str) -> bool:
     from faultcuda._intercept.native.elf import Binary
 
@@ -58,6 +72,8 @@ class Client:
     def answer(self, request: BridgeRequest) -> Answer:
         symbol, per_thread, _ = request.symbol.decode().partition("_pt")
         machine = Machine.current
+        if request.library_call:
+            return self._call_library(machine, request)
         if symbol == "touched":
             return self._note_touch(machine, request)
         if request.caller and (refusal := self._refusal_for(symbol, fsdecode(machine.host.read_text(request.caller)))):
@@ -91,6 +107,20 @@ class Client:
         if status > 0:
             adapter.clear_output(Machine.current.host, request.args)
         return status or (result if isinstance(result, int) else 0)
+
+    def _call_library(self, machine: Machine, request: BridgeRequest) -> Answer:
+        from faultcuda._sim import libraries
+
+        index, words, floats = LIBRARY_CALL.unpack(machine.host.read(request.library_call, LIBRARY_CALL.size))
+        library, symbol = LIBRARIES[index], request.symbol.decode()
+        if request.refusal and libraries.needs_device(symbol):
+            is_final = request.refusal != NOT_STARTED
+            return Answer(libraries.translate(request.refusal, library, symbol) if is_final else NOT_STARTED)
+        try:
+            with LOCK, _from_c(machine, machine.host.thread(), request):
+                return Answer(libraries.answer(library, symbol, words, floats))
+        except Unmodelled as error:
+            return Answer(status_error(NOT_SUPPORTED).status_in(library), str(error))
 
     def _note_touch(self, machine: Machine, request: BridgeRequest) -> Answer:
         """The process has run into a guarded page."""

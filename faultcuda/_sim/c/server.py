@@ -6,14 +6,16 @@ import pickle
 import signal
 import socket
 import struct
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
 from ctypes import sizeof
+from importlib import import_module
 from io import BytesIO
 from traceback import print_exc
 
-from faultcuda._catalog import Effect, describe
+from faultcuda._catalog import Effect, describe, redirected_library_of, unversioned
 from faultcuda._errors import InternalError, Unmodelled, describe_failure
 from faultcuda._isolation import die_with_parent, open_memory_file
 from faultcuda._sim import ptx
@@ -28,7 +30,9 @@ from faultcuda._sim.model.machine import Machine
 from faultcuda._sim.status import StatusError
 
 _UNKNOWN = 999
+_SLOW_IMPORTS = {"numpy.fft", "numpy.random", "scipy.linalg"}
 _FAMILIES_WITH_WORK = ("copy", "launch", "destroy")  # the families that can start work, or wait for it
+_EFFECTS_OF_WORK = Effect.synchronizes | Effect.queues_work | Effect.ends_group
 
 
 def serve(listener: socket.socket, start: Callable[[Host], None]) -> None:
@@ -63,7 +67,7 @@ def _warm_up(warm_up_log: bytes) -> int:
     stream, taken = BytesIO(warm_up_log), 0
     while True:
         try:
-            (symbols, code), taken = pickle.load(stream), stream.tell()
+            (symbols, code, modules), taken = pickle.load(stream), stream.tell()
         except (EOFError, pickle.UnpicklingError):
             return taken
         with suppress(Unmodelled, StatusError, ptx.InvalidPtx):
@@ -73,7 +77,18 @@ def _warm_up(warm_up_log: bytes) -> int:
                     ptx.predecode(module.kernels[name])
         for symbol in symbols:
             with suppress(Unmodelled):
-                c_function(symbol)
+                _prepare(symbol)
+        for module in modules:
+            import_module(module)
+
+
+def _prepare(symbol: str) -> None:
+    if library := redirected_library_of(unversioned(symbol)):
+        from faultcuda._sim import libraries
+
+        libraries.prepare(library, symbol)
+    else:
+        c_function(symbol)
 
 
 class _Session:
@@ -98,7 +113,7 @@ class _Session:
         os.close(2)
         if _cache_sizes() != self._cache_sizes_at_start:
             code = [(each.image, [*each.kernels]) for each in self._client.binaries.values() if each.modules]
-            os.write(warm_up_log, pickle.dumps((self._symbols, code)))
+            os.write(warm_up_log, pickle.dumps((self._symbols, code, sys.modules.keys() & _SLOW_IMPORTS)))
 
     def _serve(self, line: socket.socket) -> None:
         request = BridgeRequest()
@@ -117,10 +132,8 @@ class _Session:
         host.serve(request.thread)
         with suppress(OSError):
             os.chdir(f"/proc/{host.pid}/cwd")
-        row = describe(symbol.partition("_")[0])
-        has_work = (
-            Machine.current.scheduler.busy or row.family in _FAMILIES_WITH_WORK or Effect.synchronizes in row.effects
-        )
+        row = describe(unversioned(symbol))
+        has_work = Machine.current.scheduler.busy or row.family in _FAMILIES_WITH_WORK or row.effects & _EFFECTS_OF_WORK
         try:
             with host.syncing_registered_memory() if has_work else nullcontext():
                 return self._client.answer(request)
@@ -129,5 +142,5 @@ class _Session:
             return Answer(_UNKNOWN, str(InternalError(describe_failure(error, "the simulator"))).partition("\n")[0])
 
 
-def _cache_sizes() -> tuple[int, int]:
-    return compile_for.cache_info().misses, c_function.cache_info().currsize
+def _cache_sizes() -> tuple[int, ...]:
+    return compile_for.cache_info().misses, c_function.cache_info().currsize, len(sys.modules)

@@ -76,15 +76,17 @@ def _unmodelled(name: str) -> Callable[..., Any]:
     return refuse
 
 
-def recording_ptx(get_cubin: Callable[..., Any]) -> Callable[..., Any]:
+def recording_ptx(
+    get_cubin: Callable[..., Any], quietly: Callable[[Any], Any] = lambda bare: bare
+) -> Callable[..., Any]:
     """Return nvrtcGetCUBIN, wrapped to record each cubin's PTX, so that the simulator can run the cubin."""
 
     def nvrtcGetCUBIN(prog: Any, cubin: Any) -> Any:
         result = get_cubin(prog, cubin)
-        _, size = nvrtc.nvrtcGetPTXSize(prog)
+        _, size = quietly(nvrtc.nvrtcGetPTXSize)(prog)
         if not int(result[0]) and size and bytes(cubin[:4]) == b"\x7fELF":
             ptx = bytearray(size)
-            nvrtc.nvrtcGetPTX(prog, ptx)
+            quietly(nvrtc.nvrtcGetPTX)(prog, ptx)
             remember(cubin, bytes(ptx))
         return result
 

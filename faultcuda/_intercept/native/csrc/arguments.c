@@ -33,13 +33,22 @@ static uint64_t read_factor(const struct call *call, struct factor factor) {
     }
 }
 
+uint64_t read_word(const struct call *call, int position) {
+    return position < REGISTER_WORDS ? call->args[position] : ((const uint64_t *)call->stack)[position - REGISTER_WORDS];
+}
+
+uint64_t read_handle(const struct kind *kind, uint64_t address, size_t index) {
+    return !address ? 0 : kind->is_int ? ((const unsigned *)address)[index] : ((const uint64_t *)address)[index];
+}
+
 struct facts read_facts(const struct call *call) {
     enum { STREAM_IN_LAUNCH_CONFIG = 4 }; /* Which word it is, in the driver's struct and in the runtime's. */
     const struct function *function = call->hook->function;
     const uint64_t *args = call->args;
     struct facts facts = {.size = function->factor_count != 0};
     if (function->role == '=' || function->role == '-') facts.handle = args[function->handle];
-    if (function->kind == &kinds[KIND_PRIMARY_CONTEXT]) facts.handle = (unsigned)facts.handle;
+    if (facts.handle && function->kind->released_by_address) facts.handle = read_handle(function->kind, facts.handle, 0);
+    if (facts.handle && function->kind->is_int) facts.handle = (unsigned)facts.handle;
     for (int i = 0; i < function->factor_count; i++) facts.size *= read_factor(call, function->factors[i]);
     if (function->kernel != NONE) facts.kernel = args[function->kernel];
     if (function->stream != NONE) facts.stream = args[function->stream];

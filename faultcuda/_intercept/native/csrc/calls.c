@@ -7,7 +7,7 @@
 /* Calls with these effects matter even where no rule does. */
 enum {
     WATCHED = BEGINS_CAPTURE | ENDS_CAPTURE | CLEARS_CONTEXT | REPORTS_MEMORY | READS_LAST_ERROR | ADOPTS_CHILD_GRAPH |
-              SETS_EXECUTABLE
+              SETS_EXECUTABLE | READS_ASYNC_ERROR
 };
 
 struct hook *all_hooks;
@@ -25,18 +25,21 @@ static int compare_names(const void *name, const void *row) { return strcmp(name
 
 void faultcuda_add_hook(struct hook *hook, const char *symbol, void *real) {
     /* Only cuGetProcAddress can find a function that the catalog does not know. */
-    static const struct function no_row = {.family = "", .library = LIBRARY_DRIVER, .handle = NONE, .stream = NONE,
-                                           .kernel = NONE, .graph = NONE, .launch_config = NONE};
+    const struct function *no_row = &library_rows[LIBRARY_DRIVER];
     memcpy(hook->name, symbol, strnlen(symbol, sizeof hook->name - 1));
     hook->name[strcspn(hook->name, "_")] = 0;
-    hook->function = bsearch(hook->name, functions, LENGTH(functions), sizeof *functions, compare_names) ?: &no_row;
+    hook->function = bsearch(hook->name, functions, LENGTH(functions), sizeof *functions, compare_names) ?: no_row;
     hook->real = real;
-    hook->keeps_last_error = keeps_last_error[hook->function->library];
+    hook->keeps_last_error = libraries[hook->function->library].keeps_last_error;
     hook->resolves = !strcmp(hook->name, "cuGetProcAddress");
     hook->initializes = !strcmp(hook->name, "cuInit");
     hook->waits_for_context = !strcmp(hook->name, "cuCtxSynchronize");
     hook->waits_for_event = !strcmp(hook->name, "cuStreamWaitEvent");
     hook->per_thread_stream |= strstr(symbol, "_pt") != NULL;
+    enlist_hook(hook);
+}
+
+void enlist_hook(struct hook *hook) {
     lock();
     hook->next = all_hooks;
     all_hooks = hook;
@@ -48,7 +51,12 @@ static bool sets_last_error(const struct hook *hook, int status) {
     return hook->keeps_last_error && status && status != NOT_READY;
 }
 
+static bool is_success(const struct function *function, int status) {
+    return !status || status == libraries[function->library].in_progress;
+}
+
 uint64_t forward(const struct call *call) {
+    if (call->hook->is_simulated) return simulate(call);
     if (!call->hook->real) return NOT_FOUND;
     uint64_t result = call_real(call);
     if (call->hook->initializes && !(int)result) STORE(trace->has_started_cuda, 1);
@@ -86,6 +94,7 @@ static struct site *count_with_stack(const struct call *call, const struct facts
     struct site *site = site_of(call->hook->name, key, call->stack, call->caller);
     if (site) {
         site->frees_null = null;
+        site->is_in_library = is_in_library(call->caller);
         site->may_be_runtime_query = may_be_runtime_query(call);
         reach(site);
     }
@@ -113,6 +122,7 @@ static void note_failed_release(struct resource *resource, struct hook *hook, co
 static void fail(const struct call *call, const struct facts *facts, bool capture_error) {
     const struct function *function = call->hook->function;
     if (function->effects & ENDS_CAPTURE) fail_capture(facts->stream, facts->site);
+    else if (function->effects & (JOINS_GROUP | ENDS_GROUP)) fail_in_group(call);
     else invalidate_captures(function, facts->stream, capture_error);
     bool gives_null = function->role == '+' && function->effects & NULLS_OUTPUT;
     if (gives_null && call->args[function->handle]) *(uint64_t *)call->args[function->handle] = 0;
@@ -123,6 +133,7 @@ static void fail(const struct call *call, const struct facts *facts, bool captur
 }
 
 static bool survives_sticky(const struct function *function, const struct facts *facts) {
+    if (facts->site && facts->site->is_in_library && any_rule() && any_rule()->is_for_one_stack) return true;
     return function->effects & SURVIVES_STICKY || (!facts->size && function->effects & SURVIVES_STICKY_IF_EMPTY);
 }
 
@@ -139,7 +150,16 @@ static bool is_failed(const struct call *call, struct facts *facts, bool release
     if (LOAD(trace->pending) && function->effects & SYNCHRONIZES)
         STORE(trace->sticky, __atomic_exchange_n(&trace->pending, 0, __ATOMIC_ACQ_REL));
     if (!survives_sticky(function, facts)) error = LOAD(trace->sticky);
+    if (error && call->hook->symbol) error = libraries[function->library].after_fault;
     const struct rule *rule = error || !facts->site ? NULL : due_rule(call->hook, facts);
+    if (rule && rule->needs) {
+        const unsigned effect = rule->twin_skipped ? 0 : rule->needs;
+        note_event(facts, rule->error);
+        unlock();
+        if (effect & REPORTS_ASYNC_ERROR) report_beside_success(call, effect);
+        if (!(*status = perform(call, facts, releases)) && effect & REPORTS_INFO) report_beside_success(call, effect);
+        return true;
+    }
     if (rule) {
         error = rule->statuses[function->library];
         capture_error = rule->breaks_capture;
@@ -175,18 +195,22 @@ static bool ends_in_older_graph(const struct facts *facts) {
 static int perform_acquisition(const struct call *call, struct facts *facts) {
     const struct function *function = call->hook->function;
     int status = forward(call);
-    if (!status && function->role == '+' && call->args[function->handle])
-        facts->handle = *(uint64_t *)call->args[function->handle];
+    const bool succeeded = is_success(function, status);
+    if (succeeded && function->role == '+') facts->handle = read_handle(function->kind, call->args[function->handle], 0);
     bool owned = true;
     if (!(function->effects & ENDS_CAPTURE)) owned = function->stream == NONE || !is_captured(facts->stream);
     else if (status) capture_failed(facts->stream, facts->site);
     else owned = !ends_in_older_graph(facts);
-    bool acquired = !status && (facts->handle || function->kind == &kinds[KIND_PRIMARY_CONTEXT]);
+    bool acquired = succeeded && (facts->handle || function->kind == &kinds[KIND_PRIMARY_CONTEXT]);
     bool in_context = function->kind->in_context && !(function->effects & OUTLIVES_CONTEXT);
     uint64_t context = acquired && in_context ? current_context() : 0;
     lock();
     if (acquired && owned) {
         acquire(function->kind, facts, context);
+        for (int i = 1; function->count != NONE && i < (int)call->args[function->count]; i++) {
+            struct facts further = {facts->site, .handle = read_handle(function->kind, call->args[function->handle], i)};
+            acquire(function->kind, &further, 0);
+        }
     } else {
         struct resource *earlier = acquired ? find_resource(function->kind, facts->handle) : NULL;
         if (earlier && !earlier->count) forget(earlier);
@@ -230,7 +254,9 @@ static void release_next_mappings(const struct facts *facts, uint64_t first_size
     }
 }
 
-static bool means_bad_handle(const struct kind *kind, int status) {
+static bool means_bad_handle(const struct hook *hook, int status) {
+    const struct kind *kind = hook->function->kind;
+    if (hook->symbol) return status == kind->bad_release;
     for (size_t i = 0; i < LENGTH(kind->refusals); i++)
         if (kind->refusals[i] == status) return true;
     return false;
@@ -249,12 +275,12 @@ static int perform_release(const struct call *call, const struct facts *facts) {
     unlock();
     int status = forward(call);
     if (kind->lasting) ADD(unloads, 1);
-    if (!status) return 0;
+    if (is_success(call->hook->function, status)) return status;
     lock();
     struct event event = note_event(facts, status);
     struct facts kept = {.handle = facts->handle, .size = size};
     if (known) note_failed_release(acquire(kind, &kept, context), call->hook, facts);
-    else if (means_bad_handle(kind, status)) note_bad_release(event, NULL);
+    else if (means_bad_handle(call->hook, status)) note_bad_release(event, NULL);
     unlock();
     return status;
 }
@@ -274,6 +300,7 @@ static void apply_effects(const struct call *call, const struct facts *facts) {
     if (effects & ABANDONS_CAPTURE) capture_failed(facts->handle, facts->site);
     if (effects & ADOPTS_CHILD_GRAPH) adopt_child_graph(first_handle(call), facts->site);
     if (effects & SETS_EXECUTABLE) set_executable(first_handle(call), function->graph == NONE ? 0 : call->args[function->graph]);
+    if (effects & READS_ASYNC_ERROR) apply_async_error(call);
     if (effects & LAUNCHES_GRAPH) graph_launched(first_handle(call), facts->site);
     if (effects & REPORTS_MEMORY && facts->site) {
         lock();
@@ -307,7 +334,8 @@ static int perform(const struct call *call, struct facts *facts, bool releases) 
         unlock();
     }
     if (function->effects & CLEARS_LAST_ERROR) last_error = 0;
-    if (status && status != NOT_READY && facts->site && !(function->effects & INFALLIBLE)) note_real_error(facts, status);
+    bool is_error = !is_success(function, status) && status != NOT_READY;
+    if (is_error && facts->site && !(function->effects & INFALLIBLE)) note_real_error(facts, status);
     if (status) return status;
     apply_effects(call, facts);
     if (context && !(function->kind == &kinds[KIND_PRIMARY_CONTEXT] && primary_context(call->args[0]))) {
@@ -347,6 +375,7 @@ static __attribute__((noinline)) int follow(const struct call *call, bool counte
 static uint64_t take_call(const struct call *call) {
     struct hook *hook = call->hook;
     const struct function *function = hook->function;
+    if (hook->symbol && is_in_library(call->caller)) return hook->real ? call_real(call) : forward(call);
     if (!LOAD(is_published)) publish();
     /* NVIDIA's compilers try the driver for their cache, and do as well without it. */
     if (LOAD(trace->lost) || (hook->initializes && is_compiler(call->caller))) return forward(call);
@@ -404,6 +433,7 @@ PUBLIC void faultcuda_settle(struct resource *resource) {
     unlock();
     /* Any stream is left out, since it may be gone. */
     struct call call = {.hook = was.release, .args = {was.handle, was.release_size}};
+    if (was.kind->released_by_address) call.args[0] = (uintptr_t)&was.handle;
     if (was.refused) call_in_context(was.context, &call);
 }
 

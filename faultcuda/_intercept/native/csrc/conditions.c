@@ -39,10 +39,11 @@ bool faultcuda_hold_streams(bool on) {
 }
 
 void before_call(const struct call *call) {
-    if (LOAD(conditions) & HOLDS_STREAMS) hold_before(call);
+    /* A library's stream is in its handle. The calls that it makes inside are held. */
+    if (LOAD(conditions) & HOLDS_STREAMS && !call->hook->symbol) hold_before(call);
 }
 
 void after_call(const struct call *call, bool is_pythons) {
-    if (LOAD(conditions) & HOLDS_STREAMS) hold_after(call);
+    if (LOAD(conditions) & HOLDS_STREAMS && !call->hook->symbol) hold_after(call);
     if (LOAD(conditions) & INTERRUPTS_CAPTURES && !is_pythons) request_interruption();
 }

@@ -29,6 +29,7 @@ struct allocation_node {
     X(cuStreamIsCapturing, uint64_t, int *)                                                                            \
     X(cuPointerGetAttribute, unsigned *, int, uint64_t)                                                                \
     X(cuLaunchHostFunc, uint64_t, void (*)(void *), uint64_t)                                                          \
+    X(cuMemsetD32Async, uint64_t, unsigned, size_t, uint64_t)                                                          \
     X(cuStreamQuery, uint64_t)                                                                                         \
     X(cuStreamEndCapture, uint64_t, uint64_t *)
 #define DECLARE(name, ...) int (*name)(__VA_ARGS__);
@@ -39,9 +40,18 @@ static struct {
     NEEDED(DECLARE)
 } driver;
 
+uint64_t (*simulate)(const struct call *);
+
 void find_driver(void) {
     void *library = dlopen(DRIVER_LINK, RTLD_LAZY);
-    if (library) { NEEDED(FIND) }
+    if (!library) return;
+    NEEDED(FIND)
+    simulate = dlsym(library, "faultcuda_simulate");
+    dlerror();
+}
+
+void store_in_stream(uint64_t address, unsigned value, uint64_t stream) {
+    (void)SUCCEEDS(cuMemsetD32Async, address, value, 1, stream);
 }
 
 uint64_t current_context(void) {

@@ -10,13 +10,15 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define SPARE_STUBS 2048 /* For what cuGetProcAddress returns. */
+#define FOUND_STUBS 2048 /* For what cuGetProcAddress returns. After them come LIBRARY_STUBS. */
+#define SPARE_STUBS (FOUND_STUBS + LIBRARY_STUBS)
 #define NAME(name) #name,
 
 DEFINE_STUBS(SYMBOLS, SPARE_STUBS);
 static const char *const symbols[] = {SYMBOLS(NAME)};
 static struct hook hooks[LENGTH(symbols) + SPARE_STUBS];
 static size_t hook_count = LENGTH(symbols);
+enum { FIRST_LIBRARY_HOOK = LENGTH(symbols) + FOUND_STUBS };
 
 static const struct signature {
     const char *name;
@@ -28,15 +30,24 @@ static const struct signature {
 
 static int by_name(const void *name, const void *row) { return strcmp(name, ((const struct signature *)row)->name); }
 
+/* Another revision of a function may take a few more than the table's. Surplus words do no harm. */
+void set_stack_words(struct hook *hook, unsigned words) { hook->passed_words = roundup(MAX(words + 1, 4), 2); }
+
+struct hook *new_library_hook(void) {
+    static size_t used;
+    size_t index = FIRST_LIBRARY_HOOK + ADD(used, 1) - 1;
+    return index < LENGTH(hooks) ? &hooks[index] : NULL;
+}
+
+void *stub_of(const struct hook *hook) { return stubs[hook - hooks]; }
+
 static void add_hook(struct hook *hook, const char *symbol, void *real) {
-    enum { UNKNOWN_STACK_WORDS = 128 }; /* For a function that is newer than the table of signatures. */
     faultcuda_add_hook(hook, symbol, real);
     const struct signature *known = bsearch(hook->name, signatures, LENGTH(signatures), sizeof *signatures, by_name);
     unsigned words = known ? known->stack_words : UNKNOWN_STACK_WORDS;
     hook->saved_words = known ? MIN(words, MAX_SAVED_WORDS) : 0;
     hook->stream_word = known ? known->stream_word : NONE;
-    /* Another revision of a function may take a few more than the table's. Surplus words do no harm. */
-    hook->passed_words = roundup(MAX(words + 1, 4), 2);
+    set_stack_words(hook, words);
 }
 
 /* The stub that stands for a function that cuGetProcAddress found. */
@@ -46,12 +57,12 @@ static void *stub_for(const char *symbol, void *real, bool per_thread_stream) {
     pthread_mutex_lock(&adding);
     size_t i = 0;
     while (i < hook_count && (hooks[i].real != real || strncmp(hooks[i].name, symbol, strlen(hooks[i].name)))) i++;
-    if (i == hook_count && i < LENGTH(hooks)) {
+    if (i == hook_count && i < FIRST_LIBRARY_HOOK) {
         hooks[i].per_thread_stream = per_thread_stream;
         add_hook(&hooks[hook_count++], symbol, real);
     }
     pthread_mutex_unlock(&adding);
-    return i < LENGTH(hooks) ? stubs[i] : real;
+    return i < FIRST_LIBRARY_HOOK ? stubs[i] : real;
 }
 
 __attribute__((used)) uint64_t enter(struct call *call, uintptr_t stub) {

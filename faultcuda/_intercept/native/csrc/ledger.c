@@ -51,7 +51,7 @@ struct resource *acquire(struct kind *kind, const struct facts *facts, uint64_t 
     resource->charged = facts->charged;
     resource->rules_armed = rules_armed;
     resource->releases_before = UINT64_MAX;
-    resource->settled = false;
+    resource->settled = resource->async_error_run = 0;
     resource->newer = NULL;
     if ((resource->older = trace->newest_resource)) trace->newest_resource->newer = resource;
     return trace->newest_resource = resource;

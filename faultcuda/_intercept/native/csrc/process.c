@@ -26,6 +26,7 @@ static void start(void) {
     const char *folder = getenv("FAULTCUDA_TRACES");
     find_driver();
     open_trace(folder);
+    trace->is_simulated = simulate != NULL;
     if (folder) take_settings();
 }
 

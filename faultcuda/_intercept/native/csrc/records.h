@@ -24,6 +24,7 @@ struct site {
     uint64_t depth;
     uint64_t test; /* How many tests of a C++ suite had ended before. */
     uint64_t frees_null;
+    uint64_t is_in_library; /* cuBLAS or the like made the call, for its own work. */
     uint64_t may_be_runtime_query; /* Only its symbols can tell whether the runtime made the call for itself. */
     uint64_t run; /* The next four fields belong to this run. */
     uint64_t count;
@@ -53,6 +54,7 @@ struct resource {
     uint64_t release_size;
     struct site *released_by; /* Or refused to. */
     uint64_t releases_before; /* Its turn among the remembered releases. */
+    uint64_t async_error_run; /* The run in which a communicator was given an asynchronous error. */
     uint64_t settled;         /* The shim released it on the program's behalf. */
 };
 
@@ -143,6 +145,7 @@ struct trace {
     uint64_t pid;
     uint64_t started;
     uint64_t in_command;
+    uint64_t is_simulated;
     uint64_t tests_ended;
     uint64_t arguments_size;
     char arguments[4096]; /* The start of the process's command line. Each word ends in a zero. */
@@ -176,6 +179,9 @@ struct rule {
     uint64_t limits_device_memory;
     uint64_t memory_limit;
     uint64_t all_fallible;
+    uint64_t library; /* A bit for the library whose calls it fails. */
+    uint64_t needs;   /* The effect through which a call that succeeds reports the error. */
+    uint64_t is_for_one_stack; /* As a sweep's are. What follows from it then stays out of the libraries. */
     uint64_t twin_skipped;
     uint64_t twin_performed;
     char family[16];

@@ -21,7 +21,7 @@ enum { MAX_RULES = 64, MAX_FRAMES = 128, NONE = -1 };
 
 struct kind {
     int bad_release, refusals[8];
-    bool counted, lasting, in_context, forgiving;
+    bool counted, lasting, in_context, forgiving, is_int, released_by_address;
 };
 
 struct function {
@@ -29,7 +29,7 @@ struct function {
     unsigned library, effects;
     struct kind *kind;
     char role; /* '+' outputs a resource, '=' makes its input one, '-' releases one, 0 none. */
-    int handle, stream, kernel, graph, launch_config; /* Which arguments they are, or NONE. */
+    int handle, count, stream, kernel, graph, launch_config; /* Which arguments they are, or NONE. */
     bool first_is_output;
     int factor_count;
     struct factor {
@@ -37,9 +37,25 @@ struct function {
     } factors[3]; /* The arguments whose product is the size. */
 };
 
+struct library {
+    const char *name, *file_stems[2], *stream_getter;
+    bool keeps_last_error, is_redirected;
+    int after_fault, in_progress, async_error; /* Its statuses. The first stands for any sticky error. */
+};
+
+/* What a redirected library exports. It holds no pointer, so a process that loads no such library never touches it. */
+struct export {
+    char symbol[60];
+    unsigned char name_length, stack_words;
+    signed char report; /* Which argument its library's `report_parameter` is, or NONE. */
+    signed char row;    /* In `library_rows`, or NONE if it returns no status. */
+};
+
 extern struct kind kinds[];
 extern const struct function functions[FUNCTION_COUNT]; /* Sorted by name. */
-extern const bool keeps_last_error[LIBRARY_COUNT];
+extern const struct library libraries[LIBRARY_COUNT];
+extern const struct export exports[EXPORT_COUNT]; /* Sorted by symbol. */
+extern const struct function library_rows[];      /* The first LIBRARY_COUNT are for functions that the table lacks. */
 extern const unsigned char channel_bytes[FORMAT_COUNT];
 
 /* hooks.c, once in each stand-in: an entry point for each symbol. */
@@ -50,11 +66,34 @@ struct hook {
     unsigned saved_words, passed_words; /* Of the caller's stack: those for the shim to read, and those for `real`. */
     const struct function *function;
     bool keeps_last_error, per_thread_stream, resolves, initializes, waits_for_context, waits_for_event;
+    const char *symbol; /* Only for a function of a redirected library. So are the next three. */
+    bool is_simulated;
+    unsigned sent_words; /* Of the caller's stack, to the simulator. */
+    int report;
     int stream_word;   /* Which argument its signature shows to be a stream, or NONE. */
     uint64_t rules;    /* A bit for each rule that may fail it. */
     struct site *site; /* That of its calls that need no stack. */
     struct hook *next;
 };
+
+enum { UNKNOWN_STACK_WORDS = 128 }; /* For a function that is newer than the table of signatures. */
+struct hook *new_library_hook(void); /* Null if there is no stub left. */
+void *stub_of(const struct hook *);
+void set_stack_words(struct hook *, unsigned words);
+
+/* loading.c and libraries.c: leading the functions of cuBLAS and the like to hooks, as each library is loaded. */
+
+struct dl_phdr_info;
+void redirect_library(const struct dl_phdr_info *);
+PUBLIC void *faultcuda_library_entry(const char *symbol); /* On the simulator, even if no such library is installed. */
+PUBLIC void faultcuda_redirect_runtime(const struct dl_phdr_info *) __attribute__((weak)); /* In the runtime's stand-in. */
+bool is_in_library(uintptr_t caller);
+
+/* library_calls.c: what only their calls do. None of it may have the lock. */
+
+void report_beside_success(const struct call *, unsigned effect);
+void apply_async_error(const struct call *);
+void fail_in_group(const struct call *);
 
 /* forward.c: calls the hook's real function with the caller's arguments. */
 
@@ -72,6 +111,7 @@ struct facts {
 
 PUBLIC void faultcuda_add_hook(struct hook *, const char *symbol, void *real);
 PUBLIC uint64_t faultcuda_call(const struct call *);
+void enlist_hook(struct hook *);
 uint64_t forward(const struct call *);
 void note_left_error(void);
 void end_round(void);
@@ -94,6 +134,8 @@ void hold_after(const struct call *);
 /* arguments.c: what a call is about. */
 
 struct facts read_facts(const struct call *);
+uint64_t read_word(const struct call *, int position); /* Of the integer arguments. It may be beyond the saved ones. */
+uint64_t read_handle(const struct kind *, uint64_t address, size_t index);
 uint64_t first_handle(const struct call *); /* The first argument, or what was stored in it if it is an output. */
 
 /* callers.c: which binary an address is in. */
@@ -204,6 +246,8 @@ bool has_memory_nodes(void);
 void graph_launched(uint64_t executable, struct site *);
 
 void find_driver(void);
+extern uint64_t (*simulate)(const struct call *); /* Answers a library's call. Null on a GPU. */
+void store_in_stream(uint64_t address, unsigned value, uint64_t stream);
 uint64_t current_context(void);
 uint64_t primary_context(int device); /* 0 unless it is active. */
 uint64_t current_context_if_primary(void);
@@ -224,7 +268,7 @@ void call_in_context(uint64_t context, const struct call *);
 
 /* process.c: start, exit and death. */
 
-PUBLIC void faultcuda_start(void);
+PUBLIC void faultcuda_start(void); /* It may be called again. */
 void watch_signals(void);
 void watch_child_signals(void);
 void take_settings(void);

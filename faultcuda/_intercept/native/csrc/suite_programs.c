@@ -90,7 +90,7 @@ struct wanted_binary {
     uintptr_t base;
 };
 
-static int find_binary(struct dl_phdr_info *binary, size_t size, void *state) {
+static int find_by_path(struct dl_phdr_info *binary, size_t size, void *state) {
     (void)size;
     struct wanted_binary *wanted = state;
     char path[PATH_MAX];
@@ -108,7 +108,7 @@ void watch_test_program(void) {
     uintptr_t offset, size;
     while (fscanf(list, "%c %" SCNuPTR " %" SCNuPTR " %4095[^\n]\n", &role, &offset, &size, path) == 4) {
         struct wanted_binary binary = {.path = path};
-        if (!dl_iterate_phdr(find_binary, &binary)) continue;
+        if (!dl_iterate_phdr(find_by_path, &binary)) continue;
         uintptr_t address = binary.base + offset;
         if (role == 'R' && !run_tests) divert_run(address);
         if (role == 'E') APPEND(real_endings, address);

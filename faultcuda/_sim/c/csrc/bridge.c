@@ -66,9 +66,9 @@ static void start_runtime(void) {
     STORE(runtime_refusal, init(0));
 }
 
-static uint64_t send_call(const char *symbol, const uint64_t args[16], bool runtime) {
+static uint64_t send_call(const char *symbol, const uint64_t args[16], bool runtime, const struct library_call *of_library) {
     static uint64_t threads;
-    struct request request = {.thread = thread_number = thread_number ?: ADD(threads, 1)};
+    struct request request = {.thread = thread_number = thread_number ?: ADD(threads, 1), .library_call = of_library};
     bool initializes = !strcmp(symbol, "cuInit");
     strncpy(request.symbol, symbol, sizeof request.symbol - 1);
     memcpy(request.args, args, sizeof request.args);
@@ -90,13 +90,22 @@ static uint64_t send_call(const char *symbol, const uint64_t args[16], bool runt
     return result;
 }
 
-uint64_t faultcuda_send(const char *symbol, const uint64_t args[16]) { return send_call(symbol, args, true); }
+uint64_t faultcuda_send(const char *symbol, const uint64_t args[16]) { return send_call(symbol, args, true, NULL); }
 
-/* No function that the simulator models takes a float, or more words than these. */
+uint64_t faultcuda_simulate(const struct call *call) {
+    struct library_call sent = {call->hook->function->library};
+    memcpy(sent.words, call->args, 8 * REGISTER_WORDS);
+    for (size_t i = 0; call->stack && i < call->hook->sent_words && REGISTER_WORDS + i < LENGTH(sent.words); i++)
+        sent.words[REGISTER_WORDS + i] = ((const uint64_t *)call->stack)[i];
+    for (size_t i = 0; i < LENGTH(sent.floats); i++) memcpy(&sent.floats[i], &call->floats[i], 8);
+    return send_call(call->hook->symbol, call->args, true, &sent);
+}
+
+/* No function of CUDA's own that the simulator models takes a float, or more words than these. */
 __attribute__((used)) uint64_t enter(struct call *call, uintptr_t stub) {
     save_stack_words(call, MAX_SAVED_WORDS);
     size_t index = (stub - (uintptr_t)stubs) / STUB_SIZE;
-    return send_call(names[index], call->args, is_runtime[index]);
+    return send_call(names[index], call->args, is_runtime[index], NULL);
 }
 
 /* A simulator in this process has its own rule for the forks that Python makes, since trials are such forks. */

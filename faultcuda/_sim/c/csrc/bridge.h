@@ -13,6 +13,11 @@ struct registration {
     const void *binary, *address, *name;
 };
 
+/* The arguments of a call to cuBLAS or the like, which can be many, and floats too. */
+struct library_call {
+    uint64_t library, words[40], floats[8];
+};
+
 struct request {
     char symbol[64];
     uint64_t args[16];
@@ -23,11 +28,13 @@ struct request {
     uint64_t registered;
     void **frames; /* The return addresses, while the simulator wants them. */
     uint64_t depth, holds_gil;
+    const struct library_call *library_call;
 };
 
 /* bridge.c */
 extern __thread uint64_t thread_number;
 PUBLIC uint64_t faultcuda_send(const char *symbol, const uint64_t args[16]); /* A call of the runtime's. */
+PUBLIC uint64_t faultcuda_simulate(const struct call *);                   /* A call of a library's. */
 PUBLIC void faultcuda_register(struct registration);
 PUBLIC void faultcuda_send_stacks(bool);
 

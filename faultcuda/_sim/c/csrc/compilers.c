@@ -14,24 +14,18 @@ static void *find(const char *library, const char *older, const char *symbol) {
     return dlsym(dlopen(library, how) ?: dlopen(older, how) ?: RTLD_NEXT, symbol);
 }
 
-/* It looks for a driver to keep its cache in. That call is not the program's. */
-PUBLIC int nvrtcCompileProgram(void *program, int count, const char **options) {
-    unsigned char *quiet = faultcuda_quiet(), before = *quiet;
-    *quiet = 1;
-    int status = REAL(nvrtcCompileProgram, int, const char **)(program, count, options);
-    *quiet = before;
-    return status;
-}
-
 /* The simulator runs PTX, so it must hear which PTX each cubin was made from. */
 PUBLIC int nvrtcGetCUBIN(void *program, char *cubin) {
     size_t cubin_size = 0, ptx_size = 0;
     int status = REAL(nvrtcGetCUBIN, char *)(program, cubin);
+    unsigned char *quiet = faultcuda_quiet(), before = *quiet; /* The further calls are not the program's. */
+    *quiet = 1;
     REAL(nvrtcGetCUBINSize, size_t *)(program, &cubin_size);
     REAL(nvrtcGetPTXSize, size_t *)(program, &ptx_size);
     char *ptx = !status && cubin_size && ptx_size ? malloc(ptx_size) : NULL;
     if (ptx && !REAL(nvrtcGetPTX, char *)(program, ptx))
         faultcuda_send("__cudaRememberPtx", (uint64_t[16]){(uintptr_t)cubin, cubin_size, (uintptr_t)ptx, ptx_size});
+    *quiet = before;
     free(ptx);
     return status;
 }

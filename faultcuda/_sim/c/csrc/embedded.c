@@ -26,6 +26,7 @@ PUBLIC void faultcuda_embed(const struct interpreter *given) {
 bool is_embedded(void) { return python.answer; }
 
 uint64_t ask_python(struct request *request) {
+    if (LOAD(ended) && request->library_call) return 0; /* A destructor's, for a handle that went with the simulator. */
     if (LOAD(ended)) return strncmp(request->symbol, "cudaGetError", 12) ? UNLOADING : (uintptr_t) "driver shutting down";
     /* A destructor may call CUDA while an exception is on its way up. */
     void *type, *value, *traceback;

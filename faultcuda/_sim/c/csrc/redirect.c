@@ -1,7 +1,7 @@
 /* Sends the entry points of NVIDIA's own runtime, if it is linked statically or is CUDA 12's, to the stand-in.
  *
- * That must happen before the binary's constructors register its kernels. Just then its _init calls __gmon_start__, the
- * profiler's hook, if any library defines it. A runtime that is not redirected gives itself away later: see client.py.
+ * That must happen before the binary's constructors register its kernels, and the shim's loading.c calls this just then.
+ * A runtime that is not redirected gives itself away later: see client.py.
  */
 #include "jumps.h"
 #include "shim.h"
@@ -35,18 +35,10 @@ static bool starts_with(const char *text, const char *prefix) { return !strncmp(
 
 /* Reading the binary. */
 
-static uintptr_t dynamic_entry(const struct dl_phdr_info *binary, ElfW(Sxword) tag) {
-    for (const ElfW(Phdr) *each = binary->dlpi_phdr; each < binary->dlpi_phdr + binary->dlpi_phnum; each++)
-        for (const ElfW(Dyn) *entry = (void *)(binary->dlpi_addr + each->p_vaddr); each->p_type == PT_DYNAMIC && entry->d_tag; entry++)
-            if (entry->d_tag == tag) return entry->d_un.d_val;
-    return 0;
-}
-
 /* A runtime needs that to load the driver. It is in memory, so most binaries are passed over with no system call. */
 static bool imports_dlopen(const struct dl_phdr_info *binary) {
-    const char *names = (char *)dynamic_entry(binary, DT_STRTAB);
-    if (!segment_at(binary, names)) names += binary->dlpi_addr; /* The loader leaves a read-only table as it is. */
-    return segment_at(binary, names) && memmem(names, dynamic_entry(binary, DT_STRSZ), "dlopen", sizeof "dlopen");
+    const char *names = dynamic_table(binary, DT_STRTAB);
+    return names && memmem(names, dynamic_entry(binary, DT_STRSZ), "dlopen", sizeof "dlopen");
 }
 
 static const void *part_of(struct file file, size_t offset, size_t size) {
@@ -135,7 +127,7 @@ static bool falls_back_to_cpu(const char *path) {
     return matches;
 }
 
-static void redirect(const struct dl_phdr_info *binary) {
+void faultcuda_redirect_runtime(const struct dl_phdr_info *binary) {
     const char *path = *binary->dlpi_name ? binary->dlpi_name : "/proc/self/exe";
     if (!imports_dlopen(binary)) return;
     if (!strncmp(path, own_path(), basename(own_path()) - own_path())) return; /* The links to ours lie side by side. */
@@ -155,53 +147,10 @@ static void redirect(const struct dl_phdr_info *binary) {
     errno = error;
 }
 
-/* When. */
-
-struct search {
-    const void *address; /* Or null, to count binaries instead. The program is the first. */
-    size_t skipped;
-    struct dl_phdr_info found;
-};
-
-static int is_sought(struct dl_phdr_info *binary, size_t size, void *state) {
-    (void)size;
-    struct search *search = state;
-    if (search->address ? !segment_at(binary, search->address) : search->skipped--) return 0;
-    return search->found = *binary, 1;
-}
-
-static bool find_binary(const void *address, size_t index, struct dl_phdr_info *found) {
-    struct search search = {address, index, {0}};
-    return dl_iterate_phdr(is_sought, &search) && (*found = search.found, true);
-}
-
-/* RTLD_DEFAULT would look in this library first. */
-static void *seen_by_program(const char *symbol) { return dlsym(dlopen(NULL, RTLD_LAZY), symbol); }
-
-PUBLIC void __gmon_start__(void) {
-    struct dl_phdr_info caller;
-    /* Until the C library has started, the caller is one that does not need it, and so holds no runtime. */
-    if (environ && find_binary(__builtin_return_address(0), 0, &caller) && *caller.dlpi_name) redirect(&caller);
-}
-
-/* A program that was built with -pg has a __gmon_start__ of its own, which hides ours from its libraries. The first of
- * them to start gets here through it. So redirect them all now, and withdraw that symbol from any that are opened later. */
-PUBLIC void __monstartup(unsigned long low, unsigned long high) {
-    struct dl_phdr_info binary;
-    for (size_t index = 1; environ && find_binary(NULL, index, &binary); index++) redirect(&binary);
-    void *hook = seen_by_program("__gmon_start__");
-    Dl_info unused;
-    ElfW(Sym) *symbol = NULL;
-    if (hook != __gmon_start__ && find_binary(hook, 0, &binary) && dladdr1(hook, &unused, (void **)&symbol, RTLD_DL_SYMENT) &&
-        symbol && set_writable(&binary, (char *)symbol, (char *)(symbol + 1), true)) {
-        symbol->st_value = 0;
-        set_writable(&binary, (char *)symbol, (char *)(symbol + 1), false);
-    }
-    ((__typeof__(__monstartup) *)dlsym(RTLD_NEXT, "__monstartup"))(low, high);
-}
-
-/* Some linkers drop a program's own call of the hook. It has yet to start only if this library was preloaded. */
+/* Some linkers drop a program's own call of the hook. It has yet to start only if this library was preloaded.
+ * RTLD_DEFAULT would look in this library first. */
 __attribute__((constructor)) static void redirect_program(void) {
     struct dl_phdr_info program;
-    if (seen_by_program("__monstartup") == __monstartup && find_binary(NULL, 0, &program)) redirect(&program);
+    bool is_preloaded = dlsym(dlopen(NULL, RTLD_LAZY), "__monstartup") == dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "__monstartup");
+    if (is_preloaded && find_binary(NULL, 0, &program)) faultcuda_redirect_runtime(&program);
 }

@@ -11,6 +11,12 @@ struct jump {
 
 const ElfW(Phdr) *segment_at(const struct dl_phdr_info *, const void *address);
 
+uintptr_t dynamic_entry(const struct dl_phdr_info *, ElfW(Sxword) tag); /* 0 if it has none. */
+void *dynamic_table(const struct dl_phdr_info *, ElfW(Sxword) tag);     /* For an entry that is an address. */
+
+/* The binary that holds an address or, with none, the one at this index. The program is the first. */
+bool find_binary(const void *address, size_t index, struct dl_phdr_info *found);
+
 /* Open the pages of a range to writes, or give them their segment's protection again. */
 bool set_writable(const struct dl_phdr_info *, const char *start, const char *end, bool writable);
 

@@ -1,4 +1,4 @@
-/* Writing over the code of a loaded binary. */
+/* Reading a loaded binary, and writing over its code and its tables. */
 #include "jumps.h"
 
 #include <string.h>
@@ -30,10 +30,52 @@ const ElfW(Phdr) *segment_at(const struct dl_phdr_info *binary, const void *addr
     return NULL;
 }
 
+uintptr_t dynamic_entry(const struct dl_phdr_info *binary, ElfW(Sxword) tag) {
+    for (const ElfW(Phdr) *each = binary->dlpi_phdr; each < binary->dlpi_phdr + binary->dlpi_phnum; each++)
+        for (const ElfW(Dyn) *entry = (void *)(binary->dlpi_addr + each->p_vaddr); each->p_type == PT_DYNAMIC && entry->d_tag; entry++)
+            if (entry->d_tag == tag) return entry->d_un.d_val;
+    return 0;
+}
+
+void *dynamic_table(const struct dl_phdr_info *binary, ElfW(Sxword) tag) {
+    char *table = (char *)dynamic_entry(binary, tag);
+    if (table && !segment_at(binary, table)) table += binary->dlpi_addr; /* The loader leaves a read-only entry as it is. */
+    return table && segment_at(binary, table) ? table : NULL;
+}
+
+struct search {
+    const void *address;
+    size_t skipped;
+    struct dl_phdr_info found;
+};
+
+static int is_sought(struct dl_phdr_info *binary, size_t size, void *state) {
+    (void)size;
+    struct search *search = state;
+    if (search->address ? !segment_at(binary, search->address) : search->skipped--) return 0;
+    return search->found = *binary, 1;
+}
+
+bool find_binary(const void *address, size_t index, struct dl_phdr_info *found) {
+    struct search search = {address, index, {0}};
+    return dl_iterate_phdr(is_sought, &search) && (*found = search.found, true);
+}
+
+/* The loader makes whole pages of this part read-only once it has bound them. */
+static bool is_sealed(const struct dl_phdr_info *binary, const char *address) {
+    const uintptr_t pages = -(uintptr_t)getpagesize();
+    for (const ElfW(Phdr) *each = binary->dlpi_phdr; each < binary->dlpi_phdr + binary->dlpi_phnum; each++) {
+        uintptr_t start = binary->dlpi_addr + each->p_vaddr, end = (start + each->p_memsz) & pages;
+        if (each->p_type == PT_GNU_RELRO) return (uintptr_t)address >= (start & pages) && (uintptr_t)address < end;
+    }
+    return false;
+}
+
 bool set_writable(const struct dl_phdr_info *binary, const char *start, const char *end, bool writable) {
     const ElfW(Phdr) *segment = segment_at(binary, start);
     if (!segment || segment != segment_at(binary, end - 1)) return false;
-    int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) | (writable || segment->p_flags & PF_W ? PROT_WRITE : 0);
+    writable |= segment->p_flags & PF_W && !is_sealed(binary, start);
+    int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) | (writable ? PROT_WRITE : 0);
     char *page = (char *)((uintptr_t)start & -(uintptr_t)getpagesize());
     return !mprotect(page, end - page, protection);
 }
