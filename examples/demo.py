@@ -1,4 +1,4 @@
-"""`make demo`: three real bugs caught, their fixes passing, and a sweep of a test that knows nothing of faultcuda."""
+"""`make demo`: four real bugs caught, their fixes passing, and a sweep of a test that knows nothing of faultcuda."""
 
 import os
 import shlex
@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 STEPS = [
-    ("Three bugs, each caught by a marked test", "founding_bugs -k before", 1),
+    ("Four bugs, each caught by a marked test", "founding_bugs -k before", 1),
     ("The same tests, after the fixes", "founding_bugs -k after", 0),
     ("A sweep fails each CUDA call of an unmodified test, and finds a leak", "--faultcuda-sweep sweep", 1),
 ]

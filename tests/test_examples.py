@@ -16,7 +16,11 @@ def test_each_bug_is_caught_before_its_fix_and_not_after(device):
         "late_destructor_is_quiet[before]": {"destructor-raised"},
         "rejected_launch_is_reported[before]": {"swallowed"},
         "rejected_launch_frees_its_temporaries[before]": {"leak"},
+        "singular_matrix_frees_the_solver[before]": {"leak"},
     }
-    assert "3 failed, 3 passed" in child.stdout
+    assert "4 failed, 4 passed" in child.stdout
     assert "CudartUnloading" in child.test("quiet[before]")["findings"][0]["message"]
-    assert {each["site"] for each in child.test("temporaries[before]")["findings"]} == {"founding_bugs/before.py:52"}
+    assert {each["site"] for each in child.test("temporaries[before]")["findings"]} == {"founding_bugs/before.py:54"}
+    leaked = [each["message"].partition(",")[0] for each in child.test("solver[before]")["findings"]]
+    assert len(leaked) == 2
+    assert "a cuSOLVER handle" in leaked

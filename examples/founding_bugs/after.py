@@ -1,10 +1,11 @@
-"""The same library with the three fixes."""
+"""The same library with the four fixes."""
 
 import threading
 
 import numpy as np
 from common import kernel
 
+import faultcuda_kernels
 from faultcuda.raii import DeviceBuffer, Stream, launch
 
 per_thread = threading.local()
@@ -34,3 +35,8 @@ def gather(source, indices, stride=1):
     ):
         launch(kernel("gather"), 1, len(indices), out, on_source, on_indices, on_stride)
         return out.download()
+
+
+def solve(a, b):
+    """Fix 4: the handle and the workspace are scoped. kernels/_solvers.py has the code."""
+    return faultcuda_kernels.solve(a, b)

@@ -1,5 +1,6 @@
-"""A small library with the three bugs. Every ordinary test of it passes."""
+"""A small library with the four bugs. Every ordinary test of it passes."""
 
+import ctypes
 import threading
 
 import numpy as np
@@ -7,6 +8,7 @@ from common import kernel
 from cuda.bindings import driver, runtime
 
 from faultcuda.raii import DeviceBuffer, check, launch
+from faultcuda_kernels._cusolver import call, call_for
 
 per_thread = threading.local()
 
@@ -54,3 +56,21 @@ def gather(source, indices, stride=1):
     for address in on_source, on_indices, on_stride, out:
         runtime.cudaFree(address)
     return result
+
+
+def solve(a, b):
+    """Bug 4: a singular matrix is reported in `info`, and raising for that skips the workspace and the handle."""
+    size = len(a)
+    factors, sides = DeviceBuffer.from_array(a.T), DeviceBuffer.from_array(b)
+    pivots, info = DeviceBuffer(size, np.int32), DeviceBuffer((), np.int32)
+    solver = check(call_for(ctypes.c_void_p, "cusolverDnCreate"))
+    length = check(call_for(ctypes.c_int, "cusolverDnDgetrf_bufferSize", solver, size, size, factors.handle, size))
+    workspace = check(runtime.cudaMalloc(8 * length))
+    check(call("cusolverDnDgetrf", solver, size, size, factors.handle, size, workspace, pivots.handle, info.handle))
+    if info.download():
+        raise np.linalg.LinAlgError("the matrix is singular")
+    system = size, 1, factors.handle, size, pivots.handle, sides.handle, size
+    check(call("cusolverDnDgetrs", solver, 0, *system, info.handle))
+    runtime.cudaFree(workspace)
+    call("cusolverDnDestroy", solver)
+    return sides.download()

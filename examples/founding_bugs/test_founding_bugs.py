@@ -30,3 +30,9 @@ def test_rejected_launch_is_reported(library):
 def test_rejected_launch_frees_its_temporaries(library):
     with pytest.raises(CudaError, match="gather"):
         library.gather(np.arange(100, dtype=np.float32), np.array([7, 1, 4], np.int32))
+
+
+@inject(cusolverDnDgetrf="info")
+def test_singular_matrix_frees_the_solver(library):
+    with pytest.raises(np.linalg.LinAlgError):
+        library.solve(np.array([[2.0, 1], [1, 3]]), np.array([1.0, 2]))

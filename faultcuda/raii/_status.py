@@ -9,7 +9,7 @@ Result = tuple[Any, ...]
 
 
 class CudaError(RuntimeError):
-    """A CUDA call failed. `status` is the runtime's, the driver's or NVRTC's enum."""
+    """A CUDA call failed. `status` is the enum of the runtime, the driver or another library."""
 
     def __init__(self, message: str, status: Any) -> None:
         super().__init__(message, status)

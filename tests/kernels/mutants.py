@@ -23,6 +23,7 @@ REACHED_BY = {
     "gather": "test_wrapper[gather]",
     "scatter": "test_wrapper[scatter]",
     "permute": "test_wrapper[permute]",
+    "solve": "test_solve",
     "Launch.submit": "test_module",
     "GraphExec.launch": "test_graph",
     "Worker.follow": "test_encoder_handler",

@@ -12,7 +12,7 @@ from children import run_pytest
 pytestmark = pytest.mark.slow
 
 HERE = Path(__file__).parent
-SAMPLE = ["gather:picked", "permute:unchecked", "Launch.submit", "GraphExec:checked", "_retire"]
+SAMPLE = ["gather:picked", "permute:unchecked", "solve:workspace", "Launch.submit", "GraphExec:checked", "_retire"]
 
 
 def test_each_mutant_is_caught(device):

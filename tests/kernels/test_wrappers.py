@@ -55,6 +55,7 @@ def put():
     """Also compiles every kernel once, rather than in each trial."""
     for name in CALLS:
         compare(name)
+    kernels.solve([[1]], [1])
     with raii.Module(SOURCE) as module:
         yield module.kernel("put")
 
@@ -68,6 +69,11 @@ def test_wrapper(name):
 def test_wrapper_as_a_graph(name):
     with raii.CommandEncoder() as encoder:
         compare(name, encoder)
+
+
+def test_solve():
+    matrix, sides = np.array([[1.0, 4], [2, 1]]), np.array([1.0, next(fresh_numbers)])
+    np.testing.assert_allclose(matrix @ kernels.solve(matrix, sides), sides)
 
 
 def test_wrappers_through_a_cache_of_one():

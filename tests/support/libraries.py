@@ -16,7 +16,8 @@ class UniqueId(ctypes.Structure):
 
 
 def prototype(name):
-    return signatures.prototype(name, 13, redirected_library_of(unversioned(name)).name)
+    library = redirected_library_of(unversioned(name))
+    return library and signatures.prototype(name, 13, library.name)
 
 
 @cache
@@ -90,7 +91,11 @@ class Buffer:
     def __init__(self, values):
         self.start = np.array(values, order="K")
         self.address = int(check(runtime.cudaMalloc(max(self.start.nbytes, 1))))
-        self.upload(self.start)
+        try:
+            self.upload(self.start)
+        except RuntimeError:
+            runtime.cudaFree(self.address)
+            raise
 
     def __int__(self):
         return self.address

@@ -26,7 +26,7 @@ _FUNCTIONS: dict[str | None, list[Row]] = {
         ("cusparseCreate", "+cuSPARSE_handle"),
         (_descriptors("Create"), "+cuSPARSE_descriptor"),
         (" ".join(f"cusparseCreate{each} cusparseCreateConst{each}" for each in _FORMATS), "+cuSPARSE_descriptor"),
-        ("cusparseSpMMOp_createPlan", "+cuSPARSE_descriptor"),
+        ("cusparseSpMMOp_createPlan", "_ +cuSPARSE_descriptor"),
     ],
     "destroy": [
         ("cusparseDestroy", "-cuSPARSE_handle"),

@@ -227,7 +227,7 @@ def mistakes(function):
         name = parameter.name.lower()
         wrong = [-1, 0] if name in SIZES else [7] if name in ENUMS else [1] if name.startswith("ld") else []
         is_cleared = name in ("handle", "lwork", "workspaceinbytesondevice", "incx", "incy")
-        yield from ({name: value} for value in wrong or [0] * (is_cleared or name == "alpha"))
+        yield from ({name: value} for value in wrong or [0] * (is_cleared or (name == "alpha" and "gem" in function)))
 
 
 def _calls():
