@@ -9,7 +9,7 @@ test: $(VENV)/installed
 	pytest -n auto --dist loadfile -m 'not slow' $(ARGS)
 
 # Whole projects, the docs' examples and the sanitizers.
-test-slow: $(VENV)/installed
+test-slow: $(VENV)/libraries
 	pytest -n auto --dist loadfile -m slow $(ARGS)
 
 # faultcuda's own owners and kernels, swept as a user's library would be.
@@ -24,13 +24,13 @@ lint: $(VENV)/installed
 docs: $(VENV)/installed
 	for script in docs/*.py; do python $$script > $${script%.py}.md || exit; done
 
-signatures: $(VENV)/installed
+signatures: $(VENV)/libraries
 	python -m faultcuda._catalog.signatures
 
 demo: $(VENV)/installed
 	python examples/demo.py
 
-bench: $(VENV)/installed
+bench: $(VENV)/libraries
 	pip install --quiet --group bench
 	@for script in benchmarks/bench_*.py; do echo "== $$script"; python $$script || exit; done
 
@@ -40,4 +40,8 @@ $(VENV)/installed: pyproject.toml setup.py $(wildcard faultcuda/_catalog/librari
 	$(BIN)/python -m pip install --quiet --editable . --group dev
 	$(BIN)/python -m faultcuda._catalog.signatures --fetch-only
 	$(BIN)/python -m compileall -q faultcuda plugins kernels
+	touch $@
+
+$(VENV)/libraries: $(VENV)/installed
+	$(BIN)/python -m pip install --quiet --no-compile --group libraries
 	touch $@

@@ -1,6 +1,6 @@
 """Prints reference.md, from the tables that faultcuda itself reads."""
 
-from faultcuda._catalog import FAMILIES, FUNCTIONS, SHORT_NAMES, Effect, find_error
+from faultcuda._catalog import FAMILIES, FUNCTIONS, REDIRECTED, SHORT_NAMES, Effect, find_error
 from faultcuda._options import OPTIONS
 from faultcuda._sweep.errors import FAMILY_ERRORS
 
@@ -32,6 +32,10 @@ options = [
     for each in OPTIONS
 ]
 errors = [[code([each.name]), str(each.number), "yes" * each.sticky] for each in map(find_error, SHORT_NAMES)]
+library_errors = [
+    [each.title, ", ".join(f"`{name}` ({number})" for name, number in each.errors.short_names.items())]
+    for each in REDIRECTED.values()
+]
 families = [f"### {each}\n\nA sweep tries {code(FAMILY_ERRORS[each])}.\n\n{resources(each)}" for each in FAMILIES[:-1]]
 blank_line = "\n\n"
 
@@ -58,6 +62,10 @@ A [fault](faults.md#which-error) can give these errors by their short names, and
 sticky error also fails every later call that needs the context.
 
 {table(["Short name", "Number", "Sticky"], errors)}
+
+Each of [NVIDIA's libraries](libraries.md#specs) has its own.
+
+{table(["Library", "Short names and numbers"], library_errors)}
 
 ## Functions
 

@@ -48,7 +48,8 @@ print(f"""\
 # The simulator
 
 The simulator takes the place of a GPU and its driver, so that CUDA tests run on any Linux machine. It models memory,
-contexts, streams, events and graphs, and it runs your kernels unchanged.
+contexts, streams, events and graphs, and it runs your kernels unchanged. It also computes for
+[cuBLAS and other libraries](libraries.md#on-the-simulator).
 
 ## Run a kernel with no GPU
 

@@ -211,7 +211,7 @@ class Library:
     def can(self, effect: Effect) -> bool:
         """Return whether any of its functions has an effect."""
         words = (word for rows in self.functions.values() for row in rows for text in row[2:] for word in text.split())
-        return effect in self.effects_by_pattern or effect.name in words
+        return effect in self.effects_by_pattern or str(effect.name) in words
 
     def has_prefix_of(self, name: str) -> bool:
         """Return whether a function or an error could be its own, so that no other name loads its table."""

@@ -72,9 +72,11 @@ def _severity(trial: Trial, call: Call, count: int) -> Severity | None:
         # A command cannot be repeated in one process, so nothing shows whether the excess would grow.
         usual = sum(each.stack_id == call.stack_id for each in control.survivors) if control else 0
         return Severity.WARNING if is_command and 0 < usual < count else None
-    is_doubtful = (is_command and not run.fired) or (
+    is_doubtful = (is_command and not run.fired) or bool(
         (is_command or trial.subject.native) and _may_race_with_exit(trial, call)
     )
+    # It holds nothing of the device's, and code that compiles once often keeps it.
+    is_doubtful |= call.resource == "NVRTC_program"
     return Severity.WARNING if is_doubtful or _belongs_to_the_test(trial, call) else Severity.ERROR
 
 

@@ -55,7 +55,7 @@ def _not_fired(trial: Trial) -> Iterator[Finding]:
 
 
 def _words_for(call: Call) -> tuple[str | None, ...]:
-    return call.family, call.function, call.library and call.library.name, "any"
+    return call.family, call.function, call.library.name if call.library else None, "any"
 
 
 def _describe(trial: Trial, call: Call) -> str:

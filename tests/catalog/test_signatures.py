@@ -4,26 +4,31 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import distributions
 from inspect import signature
 from pathlib import Path
 
 import pytest
 
-from faultcuda._catalog import bindings, documented_errors, signatures
+from faultcuda._catalog import REDIRECTED, bindings, documented_errors, signatures
 from faultcuda._errors import Unmodelled
 
 
-def test_the_tables_are_what_the_headers_give(tmp_path):
+@pytest.mark.parametrize(
+    "libraries", [["driver", "runtime"], pytest.param(list(REDIRECTED), marks=pytest.mark.slow)], ids=["CUDA", "others"]
+)
+def test_the_tables_are_what_the_headers_give(tmp_path, libraries):
     pytest.importorskip("pycparser")
     from faultcuda._catalog.signatures.__main__ import DOWNLOADS
 
-    if not DOWNLOADS.exists():
-        pytest.skip("needs the headers, which `make test` fetches")
-    subprocess.run([sys.executable, "-m", signatures.__name__, "--into", tmp_path], check=True)
+    if not DOWNLOADS.exists() or ("cublas" in libraries and not any(distributions(name="nvidia-cublas"))):
+        pytest.skip("needs the headers, which `make test-slow` fetches")
+    subprocess.run([sys.executable, "-m", signatures.__name__, "--into", tmp_path, *libraries], check=True)
     made, kept = (
-        {path.name: path.read_text() for path in each.glob("*.json")} for each in (tmp_path, signatures.FOLDER)
+        {path.name: path.read_text() for name in libraries for path in each.glob(f"{name}.*.json")}
+        for each in (tmp_path, signatures.FOLDER)
     )
-    assert len(made) >= 4
+    assert len(made) >= len(libraries)
     assert [name for name in made | kept if made.get(name) != kept.get(name)] == [], "Run `make signatures`."
 
 

@@ -4,7 +4,17 @@ import re
 
 import pytest
 
-from faultcuda._catalog import FUNCTIONS, REDIRECTED, Effect, describe, errors_of, signatures, unversioned
+from faultcuda._catalog import (
+    FUNCTIONS,
+    REDIRECTED,
+    Effect,
+    bindings,
+    describe,
+    errors_of,
+    find_error,
+    signatures,
+    unversioned,
+)
 from faultcuda._catalog.functions import FUNCTIONS_BY_LIBRARY, failable_symbols
 from faultcuda._errors import UsageError
 from faultcuda._faults import parse_spec
@@ -22,7 +32,7 @@ each_library = pytest.mark.parametrize("library", REDIRECTED.values(), ids=REDIR
         ("cublasSgemm_v2=13", "cublasSgemm_v2=execution_failed"),
         ("cusolverDnDgetrf_bufferSize=6", "cusolverDnDgetrf_bufferSize=execution_failed"),
         ("cusolverDnDgetrf=INFO", "cusolverDnDgetrf=info"),
-        ("curand=launch_failure", "curand=launch_failed"),
+        ("curand=launch_failure", "curand=launch_error"),
         ("nccl=ncclRemoteError", "nccl=remote_error"),
         ("nvrtc=NVRTC_ERROR_COMPILATION", "nvrtc=compilation"),
         ("cudnn=4005", "cudnn=CUDNN_STATUS_INTERNAL_ERROR_BAD_LAUNCH_PARAM"),
@@ -53,11 +63,16 @@ def test_a_bad_spec_names_its_cause(spec, message):
         parse_spec(spec)
 
 
+def test_no_librarys_name_hides_one_of_cudas():
+    assert [name for name, number in bindings.error_numbers().items() if find_error(name).number != number] == []
+
+
 @each_library
 def test_each_short_name_is_the_headers_for_that_number(library):
+    own_words = {"oom": "out_of_memory", "launch_error": "launch_failure"}
     for error in errors_of(library):
         spellings = [re.sub("[^a-z]", "", each.lower()) for each in error.spellings(library)]
-        assert any(each.endswith(error.name.replace("_", "").replace("launchfailed", "failure")) for each in spellings)
+        assert any(each.endswith(own_words.get(error.name, error.name).replace("_", "")) for each in spellings)
 
 
 @each_library

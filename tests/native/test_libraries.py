@@ -51,8 +51,7 @@ def test_only_a_full_sweep_fails_the_calls_inside(program, tmp_path):
     )
     assert sites(usual).keys() == {"cublasCreate", "cublasSetStream", "cublasSgemm", "cublasDestroy"}
     assert sites(full).keys() - sites(usual).keys() == {"cuInit", "cuMemAlloc", "cuMemFree"}
-    [ignored] = (each for each in full.report["findings"] if each["function"] == "cuInit")
-    assert ignored["owner"] == "libcublas.so.13"
+    assert {each["owner"] for each in full.report["findings"] if each["function"] == "cuInit"} == {"libcublas.so.13"}
 
 
 def test_a_static_copy_is_named_and_is_not_covered(program, tmp_path):

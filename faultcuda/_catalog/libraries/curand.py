@@ -8,7 +8,7 @@ _ERRORS = {
     "type_error": 103,
     "out_of_range": 104,
     "length_not_multiple": 105,
-    "launch_failed": 201,  # CUDA's `launch_failure` is sticky, and this is not.
+    "launch_error": 201,  # `launch_failure` and `launch_failed` are CUDA's, and sticky.
     "preexisting_failure": 202,
     "initialization_failed": 203,
     "arch_mismatch": 204,
@@ -39,7 +39,7 @@ LIBRARY = Library(
             "unloading": "not_initialized",
             "no_device": "initialization_failed",
             "no_kernel_image": "arch_mismatch",
-            "illegal_address": "launch_failed",
+            "illegal_address": "launch_error",
         },
     ),
     handles=[Kind(name, _ERRORS["not_initialized"]) for name in ("cuRAND_generator", "cuRAND_distribution")],

@@ -3,7 +3,7 @@
 from faultcuda._catalog.library import Effect, ErrorCodes, Kind, Library, Row
 
 _ERRORS = {
-    "out_of_memory": 1,
+    "oom": 1,
     "program_creation_failure": 2,
     "invalid_input": 3,
     "invalid_program": 4,
@@ -28,7 +28,7 @@ LIBRARY = Library(
     errors=ErrorCodes(
         _ERRORS,
         fallback=_ERRORS["internal_error"],
-        equivalents={"oom": "out_of_memory", "invalid_value": "invalid_input", "unloading": "invalid_program"},
+        equivalents={"invalid_value": "invalid_input", "unloading": "invalid_program"},
     ),
     handles=[Kind("NVRTC_program", _ERRORS["invalid_program"], in_context=False, released_by_address=True)],
     functions=_FUNCTIONS,

@@ -74,9 +74,10 @@ def _generate(call: LibraryCall, distribution: str) -> None:
 
     def compute(output: Array) -> None:
         if output.size:
-            output[...] = _DISTRIBUTIONS[distribution](call, np.random.PCG64(seed).advance(start).random_raw(length))
+            bits = np.random.PCG64(seed).advance(start).random_raw(length)
+            output[...] = _DISTRIBUTIONS[distribution](call, np.asarray(bits))
 
-    generator, length = handle_of(call), call.arguments.get("num", call.arguments.get("n"))
+    generator, length = handle_of(call), call.num if "num" in call.arguments else call.n
     call.require("Normal" not in distribution or length % 2 == 0, error="length_not_multiple")
     call.require(0 < call.arguments.get("lambda", 1) <= 400_000, error="out_of_range")
     settings = generator.settings

@@ -208,7 +208,8 @@ def _eigenvalues(call: LibraryCall) -> None:
         if call.jobz:
             a[:, : wanted.sum()] = vectors[:, wanted]
 
-    queue, chosen, bounds = _begin(call), call.arguments.get("range", _ALL), (0, call.n)
+    queue, chosen = _begin(call), call.arguments.get("range", _ALL)
+    bounds: tuple[Any, ...] = 0, call.n
     call.require(chosen in (_ALL, _BY_INDEX, _BY_VALUE), "range")
     a, w = call.matrix("a", call.n, call.n, True), call.vector("w", call.n, True)
     if chosen == _BY_INDEX:

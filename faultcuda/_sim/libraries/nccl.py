@@ -162,8 +162,8 @@ def _join(call: LibraryCall) -> None:
             LOCK.wait(0.005)
 
     call.require(0 <= call.rank < call.nranks)
-    clique = call.cuda.machine.objects.get(call.commid) or Clique()
-    assert isinstance(clique, Clique)
+    known = call.cuda.machine.objects.get(call.commid)
+    clique = known if isinstance(known, Clique) else Clique()
     handles.create(call, Communicator(clique, call.nranks, call.rank, call.cuda.context))
     _in_group(call, lambda: (True, await_the_others))
 
@@ -215,10 +215,10 @@ def _plan(call: LibraryCall, name: str) -> tuple[bool, Callable[[], None]]:
     count = next(value for parameter, value in given.items() if parameter.endswith("count"))
 
     def reduce(received: Array) -> Array:
-        return _REDUCTIONS[call.op](widened(received) if received.dtype.kind == "f" else received, axis=0)
+        return np.asarray(_REDUCTIONS[call.op](widened(received) if received.dtype.kind == "f" else received, axis=0))
 
     def own_part(received: Array) -> Array:
-        return received[..., rank * count : (rank + 1) * count]
+        return np.asarray(received[..., rank * count : (rank + 1) * count])
 
     everyone = list(range(size))
     if_root = everyone if rank == other else []

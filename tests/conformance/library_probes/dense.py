@@ -44,6 +44,7 @@ BLAS = {
     "{}tpttr {}trttp": ("S D C Z", "uplo=1"),
     "{}gemm {}gemmBatched {}gemmStridedBatched": ("S D C Z H", "transa=1 device=1;transb=2;beta=0"),
     "{}gemm3m": ("C Z", "transa=2"),
+    "{}gemm3mBatched {}gemm3mStridedBatched {}gemm3mEx": ("C", "transa=2"),
     "{}symm": ("S D C Z", "side=1 uplo=1"),
     "{}hemm": ("C Z", "side=1 uplo=1"),
     "{}syrk {}syr2k {}syrkx": ("S D C Z", "uplo=1 trans=1;trans=2"),

@@ -19,7 +19,7 @@ def _begin(call: LibraryCall) -> Callable[..., None]:
 
 def _from_band(band: Array, rows: int, above: int) -> Array:
     """A band has a row for each diagonal, the highest first."""
-    diagonal, column = np.indices(band.shape)
+    diagonal, column = map(np.asarray, np.indices(band.shape))
     row, dense = column + diagonal - above, np.zeros((rows, band.shape[1]), band.dtype)
     inside = (row >= 0) & (row < rows)
     dense[row[inside], column[inside]] = band[inside]
