@@ -105,6 +105,7 @@ class Sweeper:
         if reason:
             result.notes.append(f"not swept: {reason}")
             result.unmodelled = bool(control.unmodelled)
+            result.add_notes(control.notes if control.unmodelled else [])
             calls = [] if control.faults else [each.call for each in control.reached]
             count_untried(result, calls, self.judge, self.only)
         return bool(reason)

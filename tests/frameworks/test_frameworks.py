@@ -35,6 +35,12 @@ def test_each_raises_its_own_errors_and_the_next_test_passes(package, summary, l
     assert all(each["message"].startswith(leak) for each, leak in zip(errors(child), leaks, strict=True))
 
 
+@pytest.mark.parametrize("package", ["torch", "cupy", "nvmath"])
+def test_each_meets_the_faults_of_nvidias_libraries(package):
+    child = run_suite("libraries", package)
+    assert child.status == 0, child.stdout
+
+
 def test_a_sweep_lists_cupy_s_raising_destructors_as_cupy_s():
     child = run_suite("ordinary", "cupy", "--faultcuda-sweep", "-k", "streams or unpooled")
     found = [each for each in child.report["findings"] if each["kind"] == "destructor-raised"]

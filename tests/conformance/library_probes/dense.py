@@ -129,7 +129,7 @@ class Probe:
         return self.given.get("ctype", kind) if name == "c" else kind
 
     def is_on_host(self, name):
-        if name in SCALARS or ("rot" in self.function and name in "abcs"):
+        if name in SCALARS or ("rot" in self.function.lower() and name in "abcs"):
             return not self.given.get("device")
         is_hosts_info = name == "info" and re.search("getrsBatched|geqrfBatched", self.function)
         return is_hosts_info or name in ("meig", "meig64", "h_meig", "h_err_sigma", "vl", "vu")
@@ -256,6 +256,7 @@ def _calls():
         aligned = {"k": 4, "lda": 4, "ldb": 4, "stridea": 32, "strideb": 32} if given == 3 else {}
         if not (aligned and name == "GemmBatched"):
             yield f"cublas{name}Ex", {"type": given, "ctype": result, "computetype": compute, **aligned}, False
+    yield from (("cublasRotEx", {"type": kind}, False) for kind in (0, 1))
     for name in "Sgemm", "Zaxpy", "Idamax", "Ctrsv":
         yield f"cublas{name}_64", {}, False
 

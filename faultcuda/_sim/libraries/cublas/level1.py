@@ -6,7 +6,7 @@ from faultcuda._sim.libraries.calls import LibraryCall, routine
 from faultcuda._sim.libraries.cublas.common import begin, result, scalar
 from faultcuda._sim.libraries.lapack import function_for
 from faultcuda._sim.libraries.operands import Operand
-from faultcuda._sim.libraries.precisions import Array, widened
+from faultcuda._sim.libraries.precisions import Array, precision, widened
 
 
 def _forward_vector(call: LibraryCall, writes: bool = False) -> Operand:
@@ -79,13 +79,14 @@ def _swap(call: LibraryCall) -> None:
     begin(call, ())(compute, call.vector("x", call.n, True), call.vector("y", call.n, True))
 
 
-@routine(r"cublas([SDCZ]|Cs|Zd)rot")
+@routine(r"cublas(([SDCZ]|Cs|Zd)rot|RotEx)")
 def _rotate(call: LibraryCall) -> None:
     def compute(x: Array, y: Array, cosine: Array, sine: Array) -> None:
         x[...], y[...] = cosine * x + sine * y, cosine * y - np.conj(sine) * x
 
     vectors = (call.vector(name, call.n, True) for name in "xy")
-    begin(call, ())(compute, *vectors, scalar(call, "c"), scalar(call, "s"))
+    kind = precision(call.cstype) if "cstype" in call.arguments else None
+    begin(call, ())(compute, *vectors, scalar(call, "c", kind), scalar(call, "s", kind))
 
 
 @routine(r"cublas[SDCZ]rotg")
