@@ -14,6 +14,8 @@ from faultcuda._errors import Unmodelled
 from faultcuda._sim.libraries import prepare
 
 HERE = Path(__file__).parent
+if not (HERE / "libraries.json").exists():
+    pytest.skip("needs a recording from a GPU", allow_module_level=True)
 RECORDING = json.loads((HERE / "libraries.json").read_text())
 
 
