@@ -146,6 +146,8 @@ def inject(*specs: str, **fault: object) -> Injection:
         any: Every call that can fail.
         exit: Every call made once the process has begun to exit. The test runs in a process of its own.
         A function's name, as in `cuMemMap="oom"`: That function alone.
+        A library's name, as in `cublas="alloc_failed"`: Any call of it. The error "info" lets a solver's call succeed
+            and report a singular matrix.
 
     Where and when they fail:
         at: A frame of the call's stack, such as "pool.py:42", "pool.py" or "gpu.pool:Pool.grow".

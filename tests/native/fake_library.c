@@ -38,15 +38,22 @@ static int count_writable_pages_of_the_library(void) {
     return count;
 }
 
+static __attribute__((noinline)) int is_in_the_library(void *function) {
+    Dl_info found;
+    return dladdr(function, &found) && strstr(found.dli_fname, "libcublas") && !strcmp(found.dli_sname, "cublasSetStream_v2");
+}
+
+static void *handle; /* Not on the stack, so that `main` can end in a tail call. */
+
 int main(void) {
-    void *handle = NULL, *library = dlopen("./libcublas.so.13", RTLD_NOW);
+    void *library = dlopen("./libcublas.so.13", RTLD_NOW);
     int (*by_name)(void *, void *) = dlsym(library, "cublasSetStream_v2");
     int created = cublasCreate_v2(&handle);
     printf("%d %d ", created, cublasSetStream_v2(handle, NULL));
     printf("%d ", in_a_table[0](handle, NULL));
-    printf("%d ", by_name(handle, NULL));
+    printf("%d %d ", by_name(handle, NULL), is_in_the_library(by_name));
     printf("%d ", cublasSgemm_v2(handle, 0, 0, 0, 0, 0, NULL, NULL, 0, NULL, 0, NULL, NULL, 42));
     printf("%d %d\n", (int)strlen(cublasGetStatusName(0)), count_writable_pages_of_the_library());
-    if (!created) cublasDestroy_v2(handle);
+    return created ? 0 : cublasDestroy_v2(handle);
 }
 #endif

@@ -17,7 +17,7 @@ def program(fake, tmp_path):
         name = "cublas.o" if is_static else "libcublas.so.13"
         for arguments in ["-DLIBRARY", "-fPIC", *form, "-o", name], ["-DPROGRAM", "-g", *flags, name, "-o", "program"]:
             linking = [f"-L{fake}", "-lcuda", "-ldl", "-Wl,-rpath,$ORIGIN"]
-            subprocess.run(["cc", "-O1", SOURCE, *arguments, *linking], cwd=tmp_path, check=True)
+            subprocess.run(["cc", "-O2", SOURCE, *arguments, *linking], cwd=tmp_path, check=True)
         return tmp_path / "program"
 
     return program
@@ -28,7 +28,7 @@ def test_every_way_to_a_function_leads_through_the_shim(program, command, tmp_pa
     built = program(*flags.split())
     done = command([built], "cublasSetStream=invalid_value,times=always", cwd=tmp_path)
     writable = int(subprocess.check_output([built], cwd=tmp_path).split()[-1])
-    assert done.statuses == [0, 7, 7, 7, 42, 4, writable]
+    assert done.statuses == [0, 7, 7, 7, 1, 42, 4, writable]
     assert len(done.run.fired) == 3  # The library's call of its own function is not the program's.
 
 

@@ -13,7 +13,7 @@ _ERRORS = {
 
 _FUNCTIONS: dict[str | None, list[Row]] = {
     "create": [
-        ("ncclCommInitRank ncclCommInitRankConfig ncclCommInitRankScalable", "+NCCL_communicator"),
+        ("ncclCommInitRank ncclCommInitRankConfig ncclCommInitRankScalable", "+NCCL_communicator", "joins_group"),
         ("ncclCommInitAll", "+NCCL_communicator count"),
         ("ncclCommSplit ncclCommShrink", "_ _ _ +NCCL_communicator"),
         ("ncclMemAlloc", "+NCCL_buffer size"),

@@ -108,11 +108,14 @@ def _exports() -> tuple[list[str], list[str]]:
         undeclared = FUNCTIONS_BY_LIBRARY[library].keys() - map(unversioned, declared)
         for symbol in *declared, *undeclared:
             name, prototype = unversioned(symbol), declared.get(symbol)
+            is_left_alone = prototype and prototype.returns != library.status_type
+            if prototype and is_left_alone and any(each.base.endswith("Descr_t") for each in prototype.parameters):
+                continue  # As a function that the table lacks, it is kept from the simulator's descriptors.
             row = _row(replace(describe(name), name=""), library)
             rows += [row] * (row not in rows[len(LIBRARIES) :])
             words = stack_words(prototype, major, library.name) if prototype else _MOST_STACK_WORDS
             report = integer_word(prototype, library.report_parameter) if prototype else -1
-            index = -1 if prototype and prototype.returns != library.status_type else rows.index(row, len(LIBRARIES))
+            index = -1 if is_left_alone else rows.index(row, len(LIBRARIES))
             exports[symbol] = f'\n    {{"{symbol}", {len(name)}, {words}, {report}, {index}}}'
     return [exports[symbol] for symbol in sorted(exports)], rows
 

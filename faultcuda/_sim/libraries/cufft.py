@@ -86,6 +86,7 @@ def _read_transform(call: LibraryCall) -> Transform:
     call.require(min(*sizes, given.get("batch", 1)) > 0, error="invalid_size")
     sides = [Side(each, (), 1, 0) for each in types]
     if given.get("inembed") and given.get("onembed"):
+        call.require(min(call.istride, call.ostride) > 0)
         embeddings = (tuple(call.read(name, (call.rank,)).tolist()) for name in ("inembed", "onembed"))
         sides = list(map(Side, types, embeddings, (call.istride, call.ostride), (call.idist, call.odist)))
     return Transform(sizes, given.get("batch", 1), *sides)
@@ -98,7 +99,9 @@ def _write_size(call: LibraryCall, transform: Transform) -> None:
 
 @routine(f"cufft(Create|Plan{_SHAPES})")
 def _create(call: LibraryCall) -> None:
-    handles.create(call, _new_plan(None if call.name == "cufftCreate" else _read_transform(call)))
+    transform = None if call.name == "cufftCreate" else _read_transform(call)
+    call.require(not transform or transform.work_size <= call.cuda.context.device.total, error="alloc_failed")
+    handles.create(call, _new_plan(transform))
 
 
 @routine(f"cufft(Xt)?MakePlan{_SHAPES}")

@@ -13,6 +13,7 @@ from faultcuda._sim.libraries.precisions import Array
 _PSEUDO_RANDOM = (100, 101, 121, 141, 142, 161)  # curandRngType_t, and below curandOrdering_t
 _QUASI_RANDOM = (200, 201, 202, 203, 204)
 _PSEUDO_ORDERINGS = range(100, 105)
+_MOST_ON_HOST = 1 << 32
 _DEFAULT, _XORWOW, _MERSENNE_TWISTERS = 100, 101, (141, 142)
 
 
@@ -72,8 +73,13 @@ _DISTRIBUTIONS: dict[str, Callable[[LibraryCall, Array], Array]] = {
 def _generate(call: LibraryCall, distribution: str) -> None:
     """Each number takes one draw, so an offset skips just that many."""
 
+    def take_draws() -> int:
+        settings["drawn"] += length
+        return int(settings["offset"] + settings["drawn"] - length)
+
     def compute(output: Array) -> None:
         if output.size:
+            start = starts.pop() if starts else take_draws()  # Each launch of a graph goes on.
             bits = np.random.PCG64(seed).advance(start).random_raw(length)
             output[...] = _DISTRIBUTIONS[distribution](call, np.asarray(bits))
 
@@ -81,9 +87,9 @@ def _generate(call: LibraryCall, distribution: str) -> None:
     call.require("Normal" not in distribution or length % 2 == 0, error="length_not_multiple")
     call.require(0 < call.arguments.get("lambda", 1) <= 400_000, error="out_of_range")
     settings = generator.settings
-    seed, start = [settings["seed"], settings["method"]], settings["offset"] + settings["drawn"]
-    settings["drawn"] += length
+    seed, starts = [settings["seed"], settings["method"]], [take_draws()]
     if settings["on_host"]:
+        call.require(length < _MOST_ON_HOST, error="out_of_range")
         compute(values := np.zeros(length, call.precision_of("outputptr").stored))
         call.write("outputptr", values)
     else:

@@ -27,7 +27,7 @@ class Handle(Object):
 
 def routine_for(name: str) -> Implementation | None:
     function = describe(name)
-    if function.acquires and not re.search("Xt|Mg|Distribution", name):
+    if function.acquires and not re.search("Xt|Mg|Distribution|nccl", name):
         return create
     if function.releases:
         return destroy
@@ -37,7 +37,9 @@ def routine_for(name: str) -> Implementation | None:
 def handle_of(call: LibraryCall) -> Handle:
     """Return the call's first argument. A library refuses a bad one as it refuses to release it."""
     error = status_error(call.library.handles[0].bad_release, call.library).name
-    return call.get(Handle, next(iter(call.arguments)), error)
+    handle = call.get(Handle, next(iter(call.arguments)), error)
+    call.require(handle.kind in call.library.handles, error=error)
+    return handle
 
 
 def create(call: LibraryCall, made: Handle | None = None) -> None:
@@ -70,5 +72,7 @@ def _access_setting(call: LibraryCall) -> None:
     if match["verb"] == "Set":
         call.require_valid_enums_and_sizes(("smcounttarget",))
         handle.settings[setting] = call.arguments[parameter]
+        if setting == "Stream":
+            handle.settings.pop("workspace", None)  # cuBLAS goes back to its own.
     else:
         call.write(parameter, handle.settings.get(setting, 0), precision("uint64" if setting == "Stream" else "int32"))

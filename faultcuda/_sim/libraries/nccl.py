@@ -1,12 +1,12 @@
 """NCCL among the devices of one process. Each rank's part is work in its own stream, which waits for the others."""
 
 import os
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,7 +19,9 @@ from faultcuda._sim.libraries.handles import Handle
 from faultcuda._sim.libraries.operands import Operand, Routine
 from faultcuda._sim.libraries.precisions import Array, precision, widened
 from faultcuda._sim.model.lock import LOCK
-from faultcuda._sim.model.objects import Context, Object
+from faultcuda._sim.model.objects import Context, Object, SimulatedGpu
+from faultcuda._sim.model.work import DeviceFault
+from faultcuda._sim.status import ILLEGAL_ADDRESS
 from faultcuda._sim.table import MODELLED
 
 _TYPES = [
@@ -37,8 +39,15 @@ _TYPES = [
     "e5m2",
 ]
 _REDUCTIONS: list[Callable[..., Array]] = [np.sum, np.prod, np.max, np.min, np.mean]
+_BLOCKING = 4  # Which `int` of an ncclConfig_t.
 _SECONDS_FOR_RANKS = 5
 """Ranks that have not come by then are taken to be in other processes."""
+
+
+class Message(NamedTuple):
+    description: str
+    """What the ranks have to agree on."""
+    data: Array
 
 
 class Clique(Object):
@@ -46,9 +55,10 @@ class Clique(Object):
 
     def __init__(self) -> None:
         super().__init__()
-        self.ranks: set[int] = set()
-        self.messages: dict[tuple[int, int, bool], deque[Array]] = defaultdict(deque)
-        """By the sender, the receiver, and whether they are of collectives."""
+        self.devices: dict[int, SimulatedGpu] = {}
+        """By rank."""
+        self.messages: dict[tuple[int, int, bool, int], deque[Message]] = defaultdict(deque)
+        """By the sender, the receiver, whether they are of a collective, and the number of the operation."""
 
 
 class Communicator(Handle):
@@ -57,7 +67,17 @@ class Communicator(Handle):
     def __init__(self, clique: Clique, size: int, rank: int, context: Context) -> None:
         super().__init__(KINDS["NCCL_communicator"])
         self.clique, self.size, self.rank, self.context = clique, size, rank, context
-        clique.ranks.add(rank)
+        self._deadline = monotonic() + _SECONDS_FOR_RANKS
+        self.operations: Counter[object] = Counter()
+        """NCCL pairs them in the order of their issue, whichever stream gets to its own first."""
+        clique.devices[rank] = context.device
+
+    def is_complete(self, call: LibraryCall) -> bool:
+        devices = self.clique.devices
+        call.require(len(set(devices.values())) == len(devices), error="invalid_usage")
+        if len(devices) < self.size and monotonic() > self._deadline:
+            raise call.unmodelled("among several processes")
+        return len(devices) == self.size
 
 
 @dataclass
@@ -78,36 +98,45 @@ class Exchange(Routine):
     noun = "collective"
 
     def __init__(
-        self, call: LibraryCall, communicator: Communicator, receivers: list[int], senders: list[int], *parts: Any
+        self, call: LibraryCall, description: str, receivers: list[int], senders: list[int], *parts: Any
     ) -> None:
         combine, *operands = parts
         super().__init__(call.name, call.cuda.machine.memory, combine, operands)
-        rank, messages, is_collective = communicator.rank, communicator.clique.messages, "peer" not in call.arguments
-        self._communicator = communicator
-        self._outboxes = [messages[rank, each, is_collective] for each in receivers]
-        self._inboxes = [messages[each, rank, is_collective] for each in senders]
+        self._communicator = communicator = call.get(Communicator, "comm")
+        self._description, rank, is_collective = description, communicator.rank, "peer" not in call.arguments
+        series = None if is_collective else (call.name, call.peer)
+        communicator.operations[series] += 1
+        self._outboxes = [(rank, each, is_collective, communicator.operations[series]) for each in receivers]
+        self._inboxes = [(each, rank, is_collective, communicator.operations[series]) for each in senders]
 
     def run(self, context: Context) -> None:
         for _ in self.turns(context):
             LOCK.wait(0.001)
 
     def turns(self, context: Context) -> Iterator[None]:
-        source, target = self.arguments
-        sent = self.call_with_arrays(np.copy, [source], context, 0) if self._outboxes else None
-        for outbox in self._outboxes:
-            outbox.append(np.asarray(sent))
-        while not all(self._inboxes):
+        (source, target), messages = self.arguments, self._communicator.clique.messages
+        if self._outboxes:
+            sent = Message(self._description, self.call_with_arrays(np.copy, [source], context, 0))
+            for outbox in self._outboxes:
+                messages[outbox].append(sent)
+        while not all(map(messages.get, self._inboxes)):
             if self._communicator.is_aborted:
                 return
             yield
-        received = [inbox.popleft() for inbox in self._inboxes]
-        # Ranks that disagree on a count get undefined results on a GPU too.
-        if received and len({len(each) for each in received}) == 1:
+        received = [messages[inbox].popleft() for inbox in self._inboxes]
+        for inbox, message in zip(self._inboxes, received, strict=True):
+            if not messages[inbox]:
+                del messages[inbox]
+            if message.description != self._description:  # On a GPU that hangs, or gives wrong numbers.
+                ranks = f"rank {inbox[0]} issued {message.description}, and rank {inbox[1]} {self._description}"
+                raise DeviceFault(ILLEGAL_ADDRESS, f"NCCL's ranks disagree: {ranks}")
+        if received:
             with np.errstate(all="ignore"):
-                self.call_with_arrays(partial(self._store, np.array(received)), [target], context, 0)
+                parts = np.array([each.data for each in received])
+                self.call_with_arrays(partial(self._store, parts), [target], context, 0)
 
     def _store(self, received: Array, target: Array) -> None:
-        target[...] = np.resize(self.compute(received), target.shape)
+        target[...] = self.compute(received).ravel()
 
 
 def _in_group(call: LibraryCall, plan: Callable[[], tuple[bool, Callable[[], None]]]) -> None:
@@ -155,17 +184,15 @@ def _make_id(call: LibraryCall) -> None:
 @routine("ncclCommInitRank(Config)?")
 def _join(call: LibraryCall) -> None:
     def await_the_others() -> None:
-        deadline = monotonic() + _SECONDS_FOR_RANKS
-        while len(clique.ranks) < call.nranks:
-            if monotonic() > deadline:
-                raise call.unmodelled("among several processes")
+        while not communicator.is_complete(call):
             LOCK.wait(0.005)
 
     call.require(0 <= call.rank < call.nranks)
     known = call.cuda.machine.objects.get(call.commid)
     clique = known if isinstance(known, Clique) else Clique()
-    handles.create(call, Communicator(clique, call.nranks, call.rank, call.cuda.context))
-    _in_group(call, lambda: (True, await_the_others))
+    handles.create(call, communicator := Communicator(clique, call.nranks, call.rank, call.cuda.context))
+    if not call.arguments.get("config") or call.read("config", (5,), precision("int32"))[_BLOCKING]:
+        _in_group(call, lambda: (True, await_the_others))
 
 
 @routine("ncclCommInitAll")
@@ -191,8 +218,9 @@ def _destroy(call: LibraryCall, ending: str) -> None:
 def _tell(call: LibraryCall, fact: str) -> None:
     communicator = call.get(Communicator, "comm")
     facts = {"Count": communicator.size, "CuDevice": communicator.context.device.ordinal, "UserRank": communicator.rank}
+    state = 0 if communicator.is_complete(call) else call.library.errors.in_progress
     for output in list(call.arguments)[1:]:
-        call.write(output, facts.get(fact, 0))
+        call.write(output, facts.get(fact, state))
 
 
 @routine("ncclMemAlloc")
@@ -213,6 +241,13 @@ def _plan(call: LibraryCall, name: str) -> tuple[bool, Callable[[], None]]:
     size, rank, other = communicator.size, communicator.rank, given.get("root", given.get("peer", 0))
     call.require(0 <= other < size and 0 <= call.datatype < len(_TYPES) and 0 <= given.get("op", 0) < len(_REDUCTIONS))
     count = next(value for parameter, value in given.items() if parameter.endswith("count"))
+    name, kind = name.replace("Bcast", "Broadcast"), precision(_TYPES[call.datatype])
+    if "op" in given:
+        description = f"{name} {_REDUCTIONS[call.op].__name__} of {count} {_TYPES[call.datatype]}"
+    else:  # What is only moved is bytes.
+        count, kind = count * kind.stored.itemsize, precision("uint8")
+        description = f"{'a message' if 'peer' in given else name} of {count} bytes"
+    description += f" with the root {other}" * ("root" in given)
 
     def reduce(received: Array) -> Array:
         return np.asarray(_REDUCTIONS[call.op](widened(received) if received.dtype.kind == "f" else received, axis=0))
@@ -234,8 +269,7 @@ def _plan(call: LibraryCall, name: str) -> tuple[bool, Callable[[], None]]:
         "AlltoAll": (everyone, everyone, size, size, own_part),
         "Send": ([other], [], 1, 0, np.ravel),
         "Recv": ([], [other], 0, 1, np.ravel),
-    }[name.replace("Bcast", "Broadcast")]
-    kind = precision(_TYPES[call.datatype])
+    }[name]
     source, target = (
         Operand(each, given.get(each, given.get("buff", 0)), kind, (length * count,), (1,), each == "recvbuff")
         for each, length in (("sendbuff", sent * bool(receivers)), ("recvbuff", received * bool(senders)))
@@ -246,8 +280,12 @@ def _plan(call: LibraryCall, name: str) -> tuple[bool, Callable[[], None]]:
     finally:
         call.cuda.thread.contexts.pop()
     call.require(stream.context.device is communicator.context.device, error="unhandled_cuda_error")
-    work = Exchange(call, communicator, receivers, senders, combine, source, target)
-    return name != "Send", partial(call.cuda.submit, stream, work)
+
+    def issue() -> None:
+        if count or "peer" in given:  # NCCL drops an empty collective.
+            call.cuda.submit(stream, Exchange(call, description, receivers, senders, combine, source, target))
+
+    return name != "Send", issue
 
 
 @routine("nccl(?P<name>AllReduce|Reduce|ReduceScatter|Broadcast|Bcast|AllGather|Gather|Scatter|AlltoAll|Send|Recv)")

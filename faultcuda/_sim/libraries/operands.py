@@ -31,12 +31,19 @@ class Operand:
     is_indirect: bool = False
     """The address is that of an array of pointers, one for each item of the batch."""
     is_conjugated: bool = False
+    factor: "Operand | bool" = True
+    """If it is zero, the operand counts as zeros, and its memory is not looked at."""
 
     @property
     def size(self) -> int:
         """The bytes from one item's first element to the end of its last."""
         span = 1 + sum((length - 1) * abs(stride) for length, stride in zip(self.shape, self.strides, strict=True))
-        return span * self.precision.stored.itemsize if all(self.shape) else 0
+        return span * self.precision.stored.itemsize if all(self.shape) and self.factor else 0
+
+
+def lent_workspace(address: int, size: int) -> Operand:
+    """No routine here needs it, but it has to be there. Whether a GPU's would write to it is not known."""
+    return Operand("workspace", address, precision("uint8"), (size if address else 0,), (1,))
 
 
 class Routine(Work):
@@ -77,13 +84,13 @@ class Routine(Work):
 
     def _view(self, operand: Operand, context: Context, index: int) -> Array:
         dtype, size = operand.precision.stored, operand.size
-        if not size:
+        if not size or (isinstance(operand.factor, Operand) and not self._view(operand.factor, context, index)):
             return np.zeros(operand.shape, dtype)
         address = operand.address + index * operand.batch_stride * dtype.itemsize
         if operand.is_indirect:
             pointer = Operand(operand.name, operand.address, precision("uint64"), (), (), batch_stride=1)
             address = int(self._view(pointer, context, index))
-        if address % dtype.alignment:
+        if address % dtype.itemsize:
             raise DeviceFault(MISALIGNED_ADDRESS, f"{self.name}'s `{operand.name}` is at the address {address:#x}")
         data = self._bytes(operand, address, context)
         # With a negative stride, as in BLAS, the first element lies last.

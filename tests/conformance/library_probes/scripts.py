@@ -98,6 +98,26 @@ def cublas_in_a_graph(has_result_on_host):
 
 
 @script()
+def factor_of_zero():
+    blas = create("cublasCreate")
+    with Buffer(np.full(4, np.nan, "f4")) as a, Buffer(np.ones(8, "f4")) as y:
+        statuses = [
+            api.cublasSaxpy(blas, 2, ZERO, a, 1, y, 1),
+            api.cublasSgemv(blas, 0, 2, 2, ZERO, a, 2, a, 1, ONE, int(y) + 8, 1),
+            api.cublasSsyrk(blas, 0, 0, 1, 2, ZERO, a, 1, ONE, int(y) + 16, 1),
+            api.cublasStrsm(blas, 0, 0, 0, 0, 2, 1, ZERO, a, 2, int(y) + 24, 2),
+        ]
+        return {"statuses": statuses, "y": listed(np.nan_to_num(y.download(), nan=9))}
+
+
+@script()
+def cholesky_of_not_a_number():
+    with Buffer(np.full(4, np.nan)) as a, Buffer(np.zeros(1 << 16)) as work, Buffer(cell("i4")) as info:
+        status = api.cusolverDnDpotrf(create("cusolverDnCreate"), 0, 2, a, 2, work, 1 << 16, info)
+        return {"status": status, "info": listed(info.download())}
+
+
+@script()
 def after_a_freed_buffer():
     blas, solver, plan = create("cublasCreate"), create("cusolverDnCreate"), create("cufftPlan1d", 8, 0x29, 1)
     generator, good = create("curandCreateGenerator", 100), Buffer(np.zeros(1 << 16, "f4"))
@@ -229,6 +249,8 @@ def fft_mistakes():
             "null": [api.cufftExecC2C(plan, 0, data, -1), api.cufftExecC2C(plan, data, 0, -1)],
             "other_type": [api.cufftExecR2C(plan, data, data), api.cufftExecZ2Z(plan, data, data, -1)],
             "made_twice": api.cufftMakePlan1d(plan, 8, 0x29, 1, cell()),
+            "stride": [api.cufftPlanMany(cell(), 1, sizes, sizes, each, 2, sizes, 1, 2, 0x29, 1) for each in (0, -1)],
+            "huge": api.cufftPlan3d(cell(), 4096, 4096, 4096, 0x69),
             "rank": [api.cufftPlanMany(cell(), rank, sizes, 0, 1, 0, 0, 1, 0, 0x29, 1) for rank in (0, 4)],
         }
 
@@ -292,6 +314,19 @@ def random_offsets(method):
     generator, skipping = seeded(5, method), seeded(5, method)
     whole, status = draw(generator, "", 16)[1], api.curandSetGeneratorOffset(skipping, 8)
     return {"status": status, "skips": bool(status or (draw(skipping, "", 8)[1] == whole[8:]).all())}
+
+
+@script()
+def random_numbers_in_a_graph():
+    generator, stream, found = seeded(1), new_stream(), []
+    api.curandSetStream(generator, stream), draw(generator, "Uniform", 4)
+    with Buffer(np.zeros(4, "f4")) as data:
+        runtime.cudaStreamBeginCapture(stream, runtime.cudaStreamCaptureMode(0))
+        status = api.curandGenerateUniform(generator, data, 4)
+        graph = check(runtime.cudaGraphInstantiate(check(runtime.cudaStreamEndCapture(stream)), 0))
+        for _ in range(2):
+            runtime.cudaGraphLaunch(graph, stream), found.append(listed(data.download()))
+    return {"status": status, "repeats": found[0] == found[1]}
 
 
 @script()

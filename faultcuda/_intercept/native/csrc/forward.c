@@ -8,6 +8,7 @@
 /* Calls the function with the call's registers, and with `count` words of `stack`. `count` is even and not 0. */
 __attribute__((visibility("hidden"))) uint64_t replay(const struct call *, void *function, const uint64_t *stack, size_t count);
 
+#define RETURN_LABEL ".globl after_real_call; .hidden after_real_call; after_real_call:\n"
 #if defined(__x86_64__)
 ASSEMBLY_FUNCTION(
     replay,
@@ -16,7 +17,7 @@ ASSEMBLY_FUNCTION(
     "1: push -8(%rdx,%rcx,8); push -16(%rdx,%rcx,8); sub $2, %rcx; jnz 1b\n"
     ".irp n, 0, 1, 2, 3, 4, 5, 6, 7; movups 128+16*\\n(%r10), %xmm\\n; .endr\n"
     "mov (%r10), %rdi; mov 8(%r10), %rsi; mov 16(%r10), %rdx; mov 24(%r10), %rcx; mov 32(%r10), %r8; mov 40(%r10), %r9\n"
-    "mov 272(%r10), %rax; call *%r11\n"
+    "mov 272(%r10), %rax; call *%r11\n" RETURN_LABEL
     "mov -8(%rbp), %rcx; mov %rdx, 280(%rcx); movups %xmm0, 288(%rcx); movups %xmm1, 304(%rcx)\n"
     "leave; .cfi_def_cfa %rsp, 8; .cfi_restore %rbp; ret\n");
 #else
@@ -28,7 +29,7 @@ ASSEMBLY_FUNCTION(
     "1: ldp x10, x11, [x2, -16]!; stp x10, x11, [sp, -16]!; subs x3, x3, 2; b.ne 1b\n"
     "ldp q0, q1, [x9, 128]; ldp q2, q3, [x9, 160]; ldp q4, q5, [x9, 192]; ldp q6, q7, [x9, 224]\n"
     "ldp x0, x1, [x9]; ldp x2, x3, [x9, 16]; ldp x4, x5, [x9, 32]; ldp x6, x7, [x9, 48]\n"
-    "ldr x8, [x9, 272]; blr x16\n"
+    "ldr x8, [x9, 272]; blr x16\n" RETURN_LABEL
     "ldr x9, [x29, 16]; str x1, [x9, 280]; stp q0, q1, [x9, 288]; stp q2, q3, [x9, 320]\n"
     "mov sp, x29; ldp x29, x30, [sp], 32; .cfi_restore 29; .cfi_restore 30; .cfi_def_cfa sp, 0; ret\n");
 #endif

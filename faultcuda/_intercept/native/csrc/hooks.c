@@ -41,6 +41,11 @@ struct hook *new_library_hook(void) {
 
 void *stub_of(const struct hook *hook) { return stubs[hook - hooks]; }
 
+const struct hook *library_hook_at(const void *stub) {
+    size_t index = ((uintptr_t)stub - (uintptr_t)stubs) / STUB_SIZE;
+    return index >= FIRST_LIBRARY_HOOK && index < LENGTH(hooks) ? &hooks[index] : NULL;
+}
+
 static void add_hook(struct hook *hook, const char *symbol, void *real) {
     faultcuda_add_hook(hook, symbol, real);
     const struct signature *known = bsearch(hook->name, signatures, LENGTH(signatures), sizeof *signatures, by_name);

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The code of each library, and that of the shim itself, which a tail call from a library returns to. */
+/* The code of each library, and the one place in the shim that a library's tail call returns to. */
 static struct code {
     uintptr_t start, size;
 } library_code[64];
@@ -70,6 +70,17 @@ void *faultcuda_library_entry(const char *symbol) {
     while (hook && !(hook->symbol && !strcmp(hook->symbol, symbol))) hook = hook->next;
     if (!hook && simulate) hook = hook_for(symbol, NULL, NONE);
     return hook ? stub_of(hook) : NULL;
+}
+
+/* Programs find a library's folder from the address of one of its functions. */
+PUBLIC int dladdr(const void *address, Dl_info *found) {
+    const struct hook *hook = library_hook_at(address);
+    void *unused;
+    if (!hook || !hook->real) return dladdr1(address, found, &unused, 0);
+    int is_found = dladdr1(hook->real, found, &unused, 0);
+    found->dli_sname = hook->symbol;
+    found->dli_saddr = stub_of(hook);
+    return is_found;
 }
 
 /* The library's own symbols. */
@@ -178,7 +189,7 @@ void redirect_library(const struct dl_phdr_info *binary) {
     dlopen(binary->dlpi_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
     pthread_mutex_lock(&redirecting);
     struct redirection done = {code_in(binary)};
-    note_code(code_in(&shim));
+    note_code((struct code){(uintptr_t)after_real_call, 1});
     if (note_code(done.code)) redirect_symbols(binary, library, &done);
     if (done.count) dl_iterate_phdr(rebind, &done);
     pthread_mutex_unlock(&redirecting);

@@ -3,17 +3,21 @@
 
 #include <stdlib.h>
 
-static uint64_t stream_of_handle(const struct call *call) {
-    const char *getter = libraries[call->hook->function->library].stream_getter;
-    uint64_t stream = 0;
-    /* Two versions of a library may be loaded. A binary's hooks lie side by side, so the nearest is this one's. */
-    struct call question = {.args = {call->args[0], (uintptr_t)&stream}};
+/* Two versions of a library may be loaded. A binary's hooks lie side by side, so the nearest is this one's. */
+static struct hook *sibling(const struct hook *hook, const char *symbol) {
+    struct hook *nearest = NULL;
+    if (!faultcuda_library_entry(symbol)) return NULL;
     for (struct hook *each = LOAD(all_hooks); each; each = each->next) {
-        bool is_nearer = !question.hook || labs(each - call->hook) < labs(question.hook - call->hook);
-        if (each->symbol && is_nearer && !strcmp(each->symbol, getter)) question.hook = each;
+        bool is_nearer = !nearest || labs(each - hook) < labs(nearest - hook);
+        if (each->symbol && is_nearer && !strcmp(each->symbol, symbol)) nearest = each;
     }
-    if (!question.hook && faultcuda_library_entry(getter)) return stream_of_handle(call);
-    if (question.hook) forward(&question);
+    return nearest;
+}
+
+static uint64_t stream_of_handle(const struct call *call) {
+    uint64_t stream = 0;
+    struct hook *getter = sibling(call->hook, libraries[call->hook->function->library].stream_getter);
+    if (getter) forward(&(struct call){.hook = getter, .args = {call->args[0], (uintptr_t)&stream}});
     return stream;
 }
 
@@ -42,5 +46,8 @@ void apply_async_error(const struct call *call) {
     unlock();
 }
 
-/* With no communicator the library refuses the call, and so fails any open group. Else its other ranks would wait. */
-void fail_in_group(const struct call *call) { forward(&(struct call){.hook = call->hook}); }
+/* NCCL refuses a collective with no communicator, and so fails any open group. Else its other ranks would wait. */
+void fail_in_group(const struct call *call) {
+    struct hook *refused = call->hook->function->effects & ENDS_GROUP ? call->hook : sibling(call->hook, "ncclAllReduce");
+    if (refused) forward(&(struct call){.hook = refused});
+}

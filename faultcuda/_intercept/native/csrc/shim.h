@@ -79,6 +79,7 @@ struct hook {
 enum { UNKNOWN_STACK_WORDS = 128 }; /* For a function that is newer than the table of signatures. */
 struct hook *new_library_hook(void); /* Null if there is no stub left. */
 void *stub_of(const struct hook *);
+const struct hook *library_hook_at(const void *stub);
 void set_stack_words(struct hook *, unsigned words);
 
 /* loading.c and libraries.c: leading the functions of cuBLAS and the like to hooks, as each library is loaded. */
@@ -99,6 +100,7 @@ void fail_in_group(const struct call *);
 
 enum { SMALLEST_PAGE = 4096 };
 uint64_t call_real(const struct call *);
+extern const char after_real_call[] __attribute__((visibility("hidden"))); /* Where the real function returns to. */
 bool is_readable(uintptr_t address);
 
 /* calls.c: what happens to a call. */

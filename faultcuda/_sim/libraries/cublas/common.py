@@ -42,10 +42,12 @@ def result(call: LibraryCall, name: str, shape: tuple[int, ...] = (), is_input: 
     return call.host_output(name, call.read(name, shape) if is_input else np.zeros(shape, kind.stored))
 
 
-def unless_zero(factor: Operand | Array, operand: Operand) -> Operand | Array:
-    """BLAS does not look at what it is to multiply by zero, so that may be null."""
-    is_unused = not operand.address if isinstance(factor, Operand) else not factor
-    return np.broadcast_to(np.zeros((), np.float32), operand.shape) if is_unused else operand
+def scaled(factor: Operand | Array, *operands: Operand) -> list[Any]:
+    """Return the factor, and what it multiplies. If it is zero, BLAS does not look at that, which may then be null."""
+    return [
+        factor,
+        *(replace(each, factor=factor if isinstance(factor, Operand) else bool(factor)) for each in operands),
+    ]
 
 
 def accumulate(target: Array, alpha: Array, values: Array, beta: Array) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from faultcuda._sim.libraries.calls import LibraryCall, routine
-from faultcuda._sim.libraries.cublas.common import begin, result, scalar
+from faultcuda._sim.libraries.cublas.common import begin, result, scalar, scaled
 from faultcuda._sim.libraries.lapack import function_for
 from faultcuda._sim.libraries.operands import Operand
 from faultcuda._sim.libraries.precisions import Array, precision, widened
@@ -55,7 +55,7 @@ def _add(call: LibraryCall) -> None:
     def compute(alpha: Array, x: Array, y: Array) -> None:
         y[...] = alpha * widened(x) + y
 
-    begin(call, ())(compute, scalar(call, "alpha"), call.vector("x", call.n), call.vector("y", call.n, True))
+    begin(call, ())(compute, *scaled(scalar(call, "alpha"), call.vector("x", call.n)), call.vector("y", call.n, True))
 
 
 @routine(r"cublas(([SDCZ]|Cs|Zd)scal|ScalEx)")

@@ -6,7 +6,7 @@ import numpy as np
 
 from faultcuda._sim.libraries import lapack
 from faultcuda._sim.libraries.calls import LibraryCall, routine
-from faultcuda._sim.libraries.cublas.common import accumulate, begin, scalar
+from faultcuda._sim.libraries.cublas.common import accumulate, begin, scalar, scaled
 from faultcuda._sim.libraries.precisions import Array, widened
 
 
@@ -66,7 +66,7 @@ def _general_product(call: LibraryCall, storage: str) -> None:
     queue, lengths = _begin(call), (call.m, call.n) if call.trans else (call.n, call.m)
     a = call.matrix("a", call.kl + call.ku + 1 if storage == "b" else call.m, call.n)
     x, y = call.vector("x", lengths[0]), call.vector("y", lengths[1], True)
-    queue(compute, scalar(call, "alpha"), a, x, scalar(call, "beta"), y)
+    queue(compute, *scaled(scalar(call, "alpha"), a, x), scalar(call, "beta"), y)
 
 
 @routine(r"cublas[SDCZ](?P<symmetry>[sh])(?P<storage>[yebp])mv")
@@ -76,7 +76,7 @@ def _symmetric_product(call: LibraryCall, symmetry: str, storage: str) -> None:
 
     queue, half = _begin(call), _Triangle(call, storage)
     x, y = call.vector("x", call.n), call.vector("y", call.n, True)
-    queue(compute, scalar(call, "alpha"), half.operand, x, scalar(call, "beta"), y)
+    queue(compute, *scaled(scalar(call, "alpha"), half.operand, x), scalar(call, "beta"), y)
 
 
 @routine(r"cublas[SDCZ]t(?P<storage>[rbp])(?P<action>mv|sv)")
@@ -98,7 +98,7 @@ def _general_update(call: LibraryCall, form: str) -> None:
         a += alpha * np.outer(x, y.conj() if form == "c" else y)
 
     queue, a = _begin(call), call.matrix("a", call.m, call.n, True)
-    queue(compute, scalar(call, "alpha"), call.vector("x", call.m), call.vector("y", call.n), a)
+    queue(compute, *scaled(scalar(call, "alpha"), call.vector("x", call.m), call.vector("y", call.n)), a)
 
 
 @routine(r"cublas[SDCZ](?P<symmetry>[sh])(?P<storage>[yep])r(?P<twice>2?)")
@@ -113,7 +113,7 @@ def _symmetric_update(call: LibraryCall, symmetry: str, storage: str, twice: str
 
     queue, half = _begin(call), _Triangle(call, storage, True)
     x, y = call.vector("x", call.n), call.vector("y" if twice else "x", call.n)
-    queue(compute, scalar(call, "alpha"), x, y, half.operand)
+    queue(compute, *scaled(scalar(call, "alpha"), x, y), half.operand)
 
 
 @routine(r"cublas[SDCZ]t(?P<source>[pr])tt[pr]")

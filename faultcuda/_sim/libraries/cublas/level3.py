@@ -7,7 +7,8 @@ import numpy as np
 
 from faultcuda._sim.libraries import lapack
 from faultcuda._sim.libraries.calls import LibraryCall, routine
-from faultcuda._sim.libraries.cublas.common import accumulate, begin, scalar, unless_zero
+from faultcuda._sim.libraries.cublas.common import accumulate, begin, scalar, scaled
+from faultcuda._sim.libraries.handles import handle_of
 from faultcuda._sim.libraries.precisions import Array, Precision, precision, widened
 
 _SCALE_TYPES = {
@@ -43,7 +44,7 @@ def scale_type(call: LibraryCall, compute_type: int, a: Precision, b: Precision,
     return scale
 
 
-def multiply(alpha: Array, a: Array, b: Array, beta: Array, c: Array) -> None:
+def _multiply(alpha: Array, a: Array, b: Array, beta: Array, c: Array, workspace: Array | None) -> None:
     is_direct = not beta and a.dtype == b.dtype == c.dtype and c.itemsize >= 4
     product = c if is_direct else np.empty(c.shape, np.result_type(widened(a[:0]), widened(b[:0])), order="F")
     _matmul(widened(a), widened(b), product)
@@ -74,7 +75,7 @@ def _general_product(call: LibraryCall) -> None:
         kind = scale_type(call, call.arguments.get("computetype", 0), a.precision, b.precision, c.precision)
     alpha, beta = scalar(call, "alpha", kind), scalar(call, "beta", kind)
     if c.size:
-        queue(multiply, alpha, unless_zero(alpha, a), unless_zero(alpha, b), beta, c)
+        queue(_multiply, *scaled(alpha, a, b), beta, c, handle_of(call).settings.get("workspace"))
 
 
 @routine(r"cublas[SDCZ](?P<symmetry>sy|he)mm")
@@ -85,7 +86,7 @@ def _symmetric_product(call: LibraryCall, symmetry: str) -> None:
 
     queue, size = begin(call), call.n if call.side else call.m
     a, b, c = call.matrix("a", size, size), call.matrix("b", call.m, call.n), call.matrix("c", call.m, call.n, True)
-    queue(compute, scalar(call, "alpha"), a, b, scalar(call, "beta"), c)
+    queue(compute, *scaled(scalar(call, "alpha"), a, b), scalar(call, "beta"), c)
 
 
 @routine(r"cublas[SDCZ](?P<symmetry>sy|he)r(?P<form>k|2k|kx)")
@@ -98,23 +99,26 @@ def _symmetric_update(call: LibraryCall, symmetry: str, form: str) -> None:
         lapack.store_triangle(c, whole, call.uplo)
 
     queue, transpose = begin(call), 2 if symmetry == "he" else 1
+    call.require(call.trans in (0, transpose) or not call.precision_of("a").is_complex, "trans")
     operation = transpose if call.trans else 0
     a, b = (call.matrix(name, call.n, call.k, operation=operation) for name in ("a", "a" if form == "k" else "b"))
-    queue(compute, scalar(call, "alpha"), a, b, scalar(call, "beta"), call.matrix("c", call.n, call.n, True))
+    queue(compute, *scaled(scalar(call, "alpha"), a, b), scalar(call, "beta"), call.matrix("c", call.n, call.n, True))
 
 
 @routine(r"cublas[SDCZ]tr(?P<action>mm|sm)(Batched)?")
 def _triangular(call: LibraryCall, action: str) -> None:
     def compute(alpha: Array, a: Array, b: Array, c: Array) -> None:
         if action == "sm":
-            c[...] = alpha * lapack.solve_triangular(a, b, call.uplo, call.trans, call.diag, call.side)
+            c[...] = alpha and alpha * lapack.solve_triangular(a, b, call.uplo, call.trans, call.diag, call.side)
             return
         factor = lapack.operated(lapack.with_unit_diagonal(lapack.triangle(a, call.uplo), call.diag), call.trans)
         c[...] = alpha * (b @ factor if call.side else factor @ b)
 
     queue, size = begin(call), call.n if call.side else call.m
     a, b = call.matrix("a", size, size), call.matrix("b", call.m, call.n)
-    queue(compute, scalar(call, "alpha"), a, b, call.matrix("b" if action == "sm" else "c", call.m, call.n, True))
+    queue(
+        compute, *scaled(scalar(call, "alpha"), a, b), call.matrix("b" if action == "sm" else "c", call.m, call.n, True)
+    )
 
 
 @routine(r"cublas[SDCZ]geam")
@@ -125,10 +129,9 @@ def _add(call: LibraryCall) -> None:
     queue, alpha, beta = begin(call), scalar(call, "alpha"), scalar(call, "beta")
     terms = []
     for name, factor, operation in ("a", alpha, call.transa), ("b", beta, call.transb):
-        term = unless_zero(factor, call.matrix(name, call.m, call.n, operation=operation))
-        is_in_place = call.arguments[name] == call.c and not isinstance(term, np.ndarray)
+        terms += scaled(factor, call.matrix(name, call.m, call.n, operation=operation))
+        is_in_place = call.arguments[name] == call.c and terms[-1].factor
         call.require(not is_in_place or (not operation and call.arguments[f"ld{name}"] == call.ldc), name)
-        terms += [factor, term]
     queue(compute, *terms, call.matrix("c", call.m, call.n, True))
 
 

@@ -6,13 +6,13 @@ from struct import pack
 
 import numpy as np
 
-from faultcuda._catalog import describe
+from faultcuda._catalog import Kind, describe
 from faultcuda._sim.libraries import handles
 from faultcuda._sim.libraries.calls import LibraryCall, routine
-from faultcuda._sim.libraries.cublas.common import scalar, unless_zero
+from faultcuda._sim.libraries.cublas.common import scalar, scaled
 from faultcuda._sim.libraries.cublas.level3 import scale_type
 from faultcuda._sim.libraries.handles import Handle, handle_of
-from faultcuda._sim.libraries.operands import Operand
+from faultcuda._sim.libraries.operands import Operand, lent_workspace
 from faultcuda._sim.libraries.precisions import Array, precision, widened
 
 
@@ -62,9 +62,15 @@ _UNMODELLED = {"MatrixLayout": {7, 8}, "MatmulDesc": {5, 17, 18, 19, 20, 21, 36}
 _DESCRIPTOR = rf"cublasLt(?P<descriptor>{'|'.join(_DEFAULTS)})"
 
 
+class _Descriptor(Handle):
+    def __init__(self, kind: Kind | None, describes: str) -> None:
+        super().__init__(kind)
+        self.describes = describes
+
+
 @routine(_DESCRIPTOR + "Create")
 def _create(call: LibraryCall, descriptor: str) -> None:
-    made = Handle(describe(call.name).acquires)
+    made = _Descriptor(describe(call.name).acquires, descriptor)
     given = zip(_GIVEN_AT_FIRST[descriptor], list(call.arguments.values())[1:], strict=True)
     made.settings = _DEFAULTS[descriptor] | dict(given)
     handles.create(call, made)
@@ -72,7 +78,7 @@ def _create(call: LibraryCall, descriptor: str) -> None:
 
 @routine(_DESCRIPTOR + "SetAttribute")
 def _set(call: LibraryCall, descriptor: str) -> None:
-    settings, size = _settings(call, next(iter(call.arguments))), call.sizeinbytes
+    settings, size = _settings(call, next(iter(call.arguments)), descriptor), call.sizeinbytes
     is_wide = call.attr in _WIDE.get(descriptor, ())
     call.require(call.buf and (size == 8 if is_wide else 0 < size <= (4 if descriptor in _WIDE else 8)), "sizeinbytes")
     settings[call.attr] = int.from_bytes(call.host.read(call.buf, size), "little", signed=True)
@@ -80,7 +86,7 @@ def _set(call: LibraryCall, descriptor: str) -> None:
 
 @routine(_DESCRIPTOR + "GetAttribute")
 def _get(call: LibraryCall, descriptor: str) -> None:
-    value, size = _settings(call, next(iter(call.arguments))).get(call.attr, 0), call.sizeinbytes
+    value, size = _settings(call, next(iter(call.arguments)), descriptor).get(call.attr, 0), call.sizeinbytes
     if size:
         call.require(size <= 8, "sizeinbytes")
         call.write("buf", pack("q", value)[:size])
@@ -88,8 +94,10 @@ def _get(call: LibraryCall, descriptor: str) -> None:
         call.write("sizewritten", size or (8 if call.attr in _WIDE.get(descriptor, {1}) else 4))
 
 
-def _settings(call: LibraryCall, parameter: str) -> dict[int, int]:
-    return call.get(Handle, parameter).settings
+def _settings(call: LibraryCall, parameter: str, describes: str = "MatrixLayout") -> dict[int, int]:
+    found = call.get(_Descriptor, parameter)
+    call.require(found.describes == describes, parameter)
+    return found.settings
 
 
 def _matrix(call: LibraryCall, name: str, operation: int = 0) -> Operand:
@@ -112,14 +120,17 @@ def _checked_matrices(call: LibraryCall, product: dict[int, int]) -> list[Operan
     operations = product.get(Product.TRANSPOSE_A, 0), product.get(Product.TRANSPOSE_B, 0), 0, 0
     a, b, c, d = (_matrix(call, name, operation) for name, operation in zip("abcd", operations, strict=True))
     call.require(a.shape[1] == b.shape[0] and c.shape == d.shape == (a.shape[0], b.shape[1]))
-    scale_type(call, product[Product.COMPUTE_TYPE], a.precision, b.precision, d.precision)
+    if d.precision == precision("int8"):
+        raise call.unmodelled("with a result of 8 bits")
+    scale = scale_type(call, product[Product.COMPUTE_TYPE], a.precision, b.precision, d.precision)
+    call.require(scale == precision(product[Product.SCALE_TYPE]), error="not_supported")
     return [a, b, c, d]
 
 
 @routine(r"cublasLtMatmulAlgoGetHeuristic")
 def _suggest(call: LibraryCall) -> None:
     """There is one algorithm, and it needs no workspace."""
-    _checked_matrices(call, _settings(call, "operationdesc"))
+    _checked_matrices(call, _settings(call, "operationdesc", "MatmulDesc"))
     call.require(call.requestedalgocount > 0, "requestedalgocount")
     call.write("heuristicresults", pack("64xQif16x", 0, 0, 1))
     call.write("returnalgocount", 1)
@@ -127,13 +138,13 @@ def _suggest(call: LibraryCall) -> None:
 
 @routine(r"cublasLtMatmul")
 def _multiply(call: LibraryCall) -> None:
-    def compute(alpha: Array, a: Array, b: Array, beta: Array, c: Array, bias: Array, d: Array) -> None:
+    def compute(alpha: Array, a: Array, b: Array, beta: Array, c: Array, bias: Array, d: Array, work: Array) -> None:
         values = alpha * (widened(a) @ widened(b)) + (beta * c if beta else 0) + bias
         if epilogue & Epilogue.GELU:
             values = values / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (values + 0.044715 * values**3)))
         d[...] = np.maximum(values, 0) if epilogue & Epilogue.RELU else values
 
-    product = _settings(call, "computedesc")
+    product = _settings(call, "computedesc", "MatmulDesc")
     a, b, c, d = _checked_matrices(call, product)
     epilogue, mode, kind = product[Product.EPILOGUE], product.get(Product.POINTER_MODE, 0), product[Product.SCALE_TYPE]
     if mode > 1:
@@ -147,4 +158,5 @@ def _multiply(call: LibraryCall) -> None:
         bias = bias if own_type in (-1, 255) else replace(bias, precision=precision(own_type))
     call.require(d.address, "d")
     call.arguments["batchcount"] = _settings(call, "ddesc")[Layout.BATCH_COUNT]
-    call.queue(call.stream, compute, alpha, a, b, beta, unless_zero(beta, c), bias, d)
+    work = lent_workspace(call.work, call.workspacesizeinbytes)
+    call.queue(call.stream, compute, *scaled(alpha, a, b), *scaled(beta, c), bias, d, work)

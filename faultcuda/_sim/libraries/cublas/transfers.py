@@ -2,6 +2,7 @@
 
 from faultcuda._sim.libraries.calls import LibraryCall, routine
 from faultcuda._sim.libraries.handles import handle_of
+from faultcuda._sim.libraries.operands import lent_workspace
 from faultcuda._sim.model.enums import CopyKind
 from faultcuda._sim.status import StatusError
 from faultcuda._sim.table import MODELLED
@@ -27,6 +28,6 @@ def _copy(call: LibraryCall, direction: str, shape: str, later: str) -> None:
 
 @routine(r"cublasSetWorkspace")
 def _set_workspace(call: LibraryCall) -> None:
-    """No routine here needs it."""
-    handle_of(call)
+    handle = handle_of(call)
     call.require(call.work % 256 == 0, "work")
+    handle.settings["workspace"] = lent_workspace(call.work, call.workspacesizeinbytes)
