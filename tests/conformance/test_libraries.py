@@ -14,9 +14,23 @@ from faultcuda._errors import Unmodelled
 from faultcuda._sim.libraries import prepare
 
 HERE = Path(__file__).parent
-if not (HERE / "libraries.json").exists():
-    pytest.skip("needs a recording from a GPU", allow_module_level=True)
 RECORDING = json.loads((HERE / "libraries.json").read_text())
+
+REFUSED_ONLY_HERE = (
+    r"cublasZgemv\w* (trans=7|\w+=-1|inc.=0)|cusolverDn.(getrf (\w+=-1|lda=1)|(sy|he)evjBatched batchsize=-1)"
+)
+"""The documentation calls these invalid. A GPU takes them, and then does nothing, fails later or faults."""
+HAS_SCRATCH = r"cusolverDn.(potr[fs]Batched|gesvd[jp]|gesvd jobvt=79|(sy|he)evdx)"
+"""A GPU also writes to the other triangle, to padding, or to an output that was not asked for."""
+KNOWN_DIFFERENCES = {
+    "cusolverDnZpotrfBatched (n=0|batchsize=(0|-1))": {"infoarray"},
+    "cusolverDnXtrtri handle=0|cusolverDnXgesvdp m=-1": {"status", "d_info"},  # Another error.
+    "cusolverDnXgesvdp n=-1": {"d_info"},
+    "cublasGemmStridedBatchedEx type=3 ctype=10 .*": {"status", "c"},  # A GPU has no kernel for this shape.
+    "fft_mistakes": {"null", "other_type"},  # A GPU takes a null input, and a plan of another type.
+    "fft_work_area 8": {"without"},  # A GPU needs no work area for so little.
+    "nccl_mistakes": {"group"},  # A single rank copies at once, though its group fails later.
+}
 
 
 @pytest.fixture(scope="module")
@@ -44,15 +58,33 @@ def agree(probe, output, recorded, found):
     return recorded == found
 
 
+def differences(probe, recorded, found):
+    if "crashed" in recorded or re.fullmatch(REFUSED_ONLY_HERE, probe):
+        return [] if found.get("status") else ["status"]
+    outputs = {each for each in recorded | found if not each.endswith(" kept")}
+    outputs -= {each for pattern, known in KNOWN_DIFFERENCES.items() if re.fullmatch(pattern, probe) for each in known}
+    if recorded.get("status") or re.search(r" (m|n|nrhs|batchsize|lwork|workspace\w+)=0$", probe):
+        # With nothing to compute, sizes mean nothing, and a GPU may leave `info` as it was.
+        outputs -= {"size", "size_status"}
+        recorded, found = (
+            each | {name: each.get(name, [0])[0] for name in outputs if "info" in name} for each in (recorded, found)
+        )
+    elif re.match(HAS_SCRATCH, probe):
+        outputs -= {"a", "u", "v"} - found.keys()
+        for name in outputs & {"a", "aarray", "u", "v", "w"}:
+            written = sorted(set(range(len(found[name]))) - set(found[f"{name} kept"]))
+            recorded, found = (each | {name: [each[name][i] for i in written]} for each in (recorded, found))
+    return [each for each in sorted(outputs) if not agree(probe, each, recorded.get(each), found.get(each))]
+
+
 def test_each_probe_answers_as_recorded(answers):
     assert answers.keys() == RECORDING.keys(), "record the probes again on a GPU"
-    differences = [
+    wrong = [
         f"{probe}, {output}: recorded {recorded.get(output)}, but here {answers[probe].get(output)}"
         for probe, recorded in RECORDING.items()
-        for output in sorted(recorded | answers[probe])
-        if not agree(probe, output, recorded.get(output), answers[probe].get(output))
+        for output in differences(probe, recorded, answers[probe])
     ]
-    assert not differences, "\n".join(differences)
+    assert not wrong, "\n".join(wrong)
 
 
 @pytest.mark.parametrize("library", ["cublas", "cusolver"])

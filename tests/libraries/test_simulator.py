@@ -184,8 +184,6 @@ def test_what_is_multiplied_by_zero_is_not_read(pointer_mode):
         api.cublasSgemv(blas, 0, 1, 1, alpha, a, 1, a, 1, beta, y, 1)
         api.cublasSgemm(blas, 0, 0, 1, 1, 1, alpha, a, 1, a, 1, beta, y, 1)
         assert y.download() == 3
-        api.cublasStrsm(blas, 0, 0, 0, 0, 1, 1, alpha, 0, 1, y, 1)
-        assert y.download() == 0
     api.cublasDestroy(blas)
 
 

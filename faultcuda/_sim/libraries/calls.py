@@ -53,6 +53,10 @@ class Refusal(Exception):
     def __init__(self, status: int, parameter: str) -> None:
         self.status, self.parameter = status, parameter
 
+    def position_among(self, parameters: list[str]) -> int:
+        """Return the bad argument's, counted from the handle's as 0."""
+        return parameters.index(self.parameter) if self.parameter in parameters else 0
+
 
 def routine(pattern: str) -> Callable[[F], F]:
     """Make a function answer the calls whose names match. It gets the pattern's named groups as keywords."""
@@ -217,7 +221,8 @@ class LibraryCall:
         cuda, count = self.cuda, self.arguments.get("batchcount", 1)
         stream = cuda.stream_for_work(stream_handle)
         if self._host_outputs and stream.capture:
-            raise stream.capture.refuse(CAPTURE_UNSUPPORTED)
+            stream.capture.refuse(CAPTURE_UNSUPPORTED)
+            self.require(False, error="internal_error")
         cuda.submit(stream, Routine(self.name, cuda.machine.memory, compute, arguments, count))
         if self._host_outputs:
             cuda.synchronize(stream.context, cuda.machine.scheduler.ahead_of(stream))

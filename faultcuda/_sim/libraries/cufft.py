@@ -79,7 +79,7 @@ def _read_transform(call: LibraryCall) -> Transform:
     call.require(types, error="invalid_type")
     assert types
     if "rank" in given:
-        call.require(1 <= call.rank <= 3, error="invalid_size")
+        call.require(1 <= call.rank <= 3)
         sizes = tuple(call.read("n", (call.rank,)).tolist())
     else:
         sizes = tuple(given[name] for name in ("nx", "ny", "nz") if name in given)
@@ -100,7 +100,7 @@ def _write_size(call: LibraryCall, transform: Transform) -> None:
 @routine(f"cufft(Create|Plan{_SHAPES})")
 def _create(call: LibraryCall) -> None:
     transform = None if call.name == "cufftCreate" else _read_transform(call)
-    call.require(not transform or transform.work_size <= call.cuda.context.device.total, error="alloc_failed")
+    call.require(not transform or transform.work_size <= call.cuda.context.device.total, error="internal_error")
     handles.create(call, _new_plan(transform))
 
 

@@ -1,5 +1,6 @@
 """cuSOLVER's dense routines. One serves the legacy form and the `X` form, whose arguments have the same names."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from faultcuda._sim.libraries import lapack
-from faultcuda._sim.libraries.calls import LibraryCall, find_routine, routine
+from faultcuda._sim.libraries.calls import LibraryCall, Refusal, find_routine, routine
 from faultcuda._sim.libraries.handles import Handle, handle_of
 from faultcuda._sim.libraries.operands import Operand
 from faultcuda._sim.libraries.precisions import Array, precision
@@ -15,6 +16,32 @@ from faultcuda._sim.libraries.precisions import Array, precision
 _ANY = "cusolverDn[SDCZX]"
 _SIZES = ("m", "n", "k", "nrhs", "batchcount")
 _ALL, _BY_INDEX, _BY_VALUE = 1001, 1002, 1003  # cusolverEigRange_t
+
+
+def _solver(pattern: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Register a routine whose `info` also tells which argument it refuses."""
+
+    def register(implementation: Callable[..., None]) -> Callable[..., None]:
+        @routine(_ANY + pattern)
+        def answer(call: LibraryCall, **parts: str) -> None:
+            try:
+                implementation(call, **parts)
+            except Refusal as refusal:
+                if call.info and (value := _info_for(call, refusal)):
+                    call.arguments["batchcount"] = 1
+                    call.queue(handle_of(call).stream, np.copyto, call.array("info", (), (), True), value)
+                raise
+
+        return answer
+
+    return register
+
+
+def _info_for(call: LibraryCall, refusal: Refusal) -> int:
+    """Most `X` forms count as their legacy forms do, and two routines leave out the minus sign."""
+    is_as_legacy = re.match("cusolverDnX(ge|po)", call.name)
+    counted = [name for name in call.arguments if not (is_as_legacy and re.match("params|datatype", name))]
+    return refusal.position_among(counted) * (1 if re.search("potr.Batched", call.name) else -1)
 
 
 def _workspace_length(call: LibraryCall) -> int:
@@ -27,6 +54,7 @@ def _begin(call: LibraryCall) -> Callable[..., None]:
     """Check the call, and return what queues a computation. That gets `info` last, set to zero."""
     handle = handle_of(call)
     call.require_valid_enums_and_sizes(_SIZES)
+    call.require(not re.search("(potr.|Xsyev)Batched", call.name) or call.batchcount, "batchcount")
 
     def queue(compute: Callable[..., None], *arguments: Any, has_one_info: bool = False) -> None:
         def with_info(workspace: Array, *arrays: Any) -> None:
@@ -44,8 +72,8 @@ def _workspace(call: LibraryCall) -> Operand | None:
     if "work" not in call.arguments or not all(call.arguments.get(name, 1) for name in _SIZES):
         return None
     length, is_bytes = _workspace_length(call), "workspaceinbytesondevice" in call.arguments
-    given = "workspaceinbytesondevice" if is_bytes else "lwork"
-    call.require(call.arguments.get(given, length) >= length, given)
+    # Only this routine looks at the length that it is told. The others use what they need.
+    call.require("gesvdjBatched" not in call.name or call.lwork >= length, "lwork")
     return replace(call.array("work", (length,), (1,), True, precision("uint8") if is_bytes else None), batch_stride=0)
 
 
@@ -54,7 +82,6 @@ def _size_workspace(call: LibraryCall, name: str) -> None:
     if not find_routine(name):
         raise call.unmodelled("or the routine that it is for")
     handle_of(call)
-    call.require_valid_enums_and_sizes(_SIZES)
     if "lwork" in call.arguments:
         call.write("lwork", _workspace_length(call))
     else:
@@ -77,13 +104,13 @@ def _report_on_sweeps(call: LibraryCall, what: str) -> None:
 # LU and Cholesky.
 
 
-@routine(_ANY + "getrf")
+@_solver("getrf")
 def _lu(call: LibraryCall) -> None:
     queue, a = _begin(call), call.matrix("a", call.m, call.n, True)
     queue(lapack.lu, a, call.vector("ipiv", min(call.m, call.n), True) if call.ipiv else None)
 
 
-@routine(_ANY + "getrs")
+@routine(_ANY + "getrs")  # It leaves `info` alone when it refuses.
 def _solve_lu(call: LibraryCall) -> None:
     def compute(a: Array, pivots: Array | None, b: Array, info: Array) -> None:
         lapack.solve_lu(a, pivots, b, call.trans)
@@ -92,18 +119,21 @@ def _solve_lu(call: LibraryCall) -> None:
     queue(compute, a, call.vector("ipiv", call.n) if call.ipiv else None, b)
 
 
-@routine(_ANY + r"(?P<name>potr[fi]|trtri)(Batched)?")
+@_solver(r"(?P<name>potr[fi]|trtri)(Batched)?")
 def _in_one_triangle(call: LibraryCall, name: str) -> None:
     def compute(a: Array, info: Array) -> None:
         if a.size:
             options = {"unitdiag": call.diag} if name == "trtri" else {}
-            values, info[...] = lapack.function_for(name, a)(a, lower=not call.uplo, **options)
-            lapack.store_triangle(a, values, call.uplo)
+            values, found = lapack.function_for(name, a)(a, lower=not call.uplo, **options)
+            lapack.store_triangle(a, lapack.with_unit_diagonal(values, options.get("unitdiag", False)), call.uplo)
+            if name == "potrf" and (undefined := np.flatnonzero(np.isnan(values.diagonal()))).size:
+                found = found or undefined[0] + 1
+            info[...] = 0 if name == "potri" else found  # A GPU's potri does not notice a singular factor.
 
     _begin(call)(compute, call.matrix("a", call.n, call.n, True))
 
 
-@routine(_ANY + "potrs(?P<batched>Batched)?")
+@_solver("potrs(?P<batched>Batched)?")
 def _solve_cholesky(call: LibraryCall, batched: str | None) -> None:
     def compute(a: Array, b: Array, info: Array) -> None:
         if b.size:
@@ -117,13 +147,13 @@ def _solve_cholesky(call: LibraryCall, batched: str | None) -> None:
 # QR.
 
 
-@routine(_ANY + "geqrf")
+@_solver("geqrf")
 def _qr(call: LibraryCall) -> None:
     queue, a = _begin(call), call.matrix("a", call.m, call.n, True)
     queue(lambda a, scales, info: lapack.qr(a, scales), a, call.vector("tau", min(call.m, call.n), True))
 
 
-@routine(_ANY + "(?P<name>orgqr|ungqr)")
+@_solver("(?P<name>orgqr|ungqr)")
 def _make_q(call: LibraryCall, name: str) -> None:
     def compute(a: Array, scales: Array, info: Array) -> None:
         a[...] = lapack.function_for(name, a)(a, scales)[0] if scales.size else np.eye(*a.shape)
@@ -134,7 +164,7 @@ def _make_q(call: LibraryCall, name: str) -> None:
     queue(compute, call.matrix("a", call.m, call.n, True), call.vector("tau", call.k))
 
 
-@routine(_ANY + "(?P<name>ormqr|unmqr)")
+@_solver("(?P<name>ormqr|unmqr)")
 def _apply_q(call: LibraryCall, name: str) -> None:
     def compute(a: Array, scales: Array, c: Array, info: Array) -> None:
         operation = "N" if not call.trans else "T" if name == "ormqr" else "C"
@@ -142,6 +172,7 @@ def _apply_q(call: LibraryCall, name: str) -> None:
             c[...] = lapack.function_for(name, a)("LR"[call.side], operation, a, scales, c, max(c.shape))[0]
 
     queue, size = _begin(call), call.n if call.side else call.m
+    call.require(call.trans in (0, 1 if name == "ormqr" else 2), "trans")
     call.require(call.k <= size, "k")
     queue(compute, call.matrix("a", size, call.k), call.vector("tau", call.k), call.matrix("c", call.m, call.n, True))
 
@@ -166,21 +197,22 @@ def _singular_values(a: Array, s: Array, u: Array | None, vt: Array | None, info
         vt[...] = right[: len(vt)]
 
 
-@routine(_ANY + "gesvd")
+@_solver("gesvd")
 def _svd(call: LibraryCall) -> None:
     """A job asks for All the vectors, for Some, for some to Overwrite the matrix, or for None."""
     queue, m, n = _begin(call), call.m, call.n
     left, right = (chr(job & 0xFF).upper() for job in (call.jobu, call.jobvt))
     call.require(left in "ASON", "jobu")
     call.require(right in "ASON" and not left == right == "O", "jobvt")
-    call.require(m >= n, "m")
+    call.require(m >= n or not m)
+    n = min(m, n)
     a = call.matrix("a", m, n, True)
     u = call.matrix("u", m, m if left == "A" else n, True) if left in "AS" else a if left == "O" else None
     vt = call.matrix("vt" if right in "AS" else "a", n, n, True) if right != "N" else None
     queue(_singular_values, a, call.vector("s", n, True), u, vt)
 
 
-@routine(_ANY + "gesvd[jp](?P<batched>Batched)?")
+@_solver("gesvd[jp](?P<batched>Batched)?")
 def _svd_with_v(call: LibraryCall, batched: str | None) -> None:
     def compute(a: Array, s: Array, u: Array | None, v: Array | None, info: Array) -> None:
         _singular_values(a, s, u, None if v is None else v.T, info)
@@ -198,7 +230,7 @@ def _svd_with_v(call: LibraryCall, batched: str | None) -> None:
     queue(compute, a, call.vector("s", least, True), u, v)
 
 
-@routine(_ANY + "(sy|he)ev(dx?|j|jBatched|Batched)")
+@_solver("(sy|he)ev(dx?|j|jBatched|Batched)")
 def _eigenvalues(call: LibraryCall) -> None:
     def compute(a: Array, w: Array, count: Array, info: Array) -> None:
         values, vectors = _decomposed(np.linalg.eigh, lapack.mirrored(lapack.triangle(a, call.uplo), True), info)

@@ -55,8 +55,9 @@ def destroy(call: LibraryCall) -> None:
     kind, machine = describe(call.name).releases, call.cuda.machine
     assert kind
     handle = next(iter(call.arguments.values()))
-    if not handle and not kind.in_context:
-        return  # As with `free`, a null descriptor is no mistake.
+    if not handle and (not kind.in_context or call.name in ("cusparseDestroy", "cudnnDestroy")):
+        return  # As with `free`, null is no mistake.
+    call.require(handle or call.name != "cublasLtDestroy")
     found = machine.objects.get(handle)
     is_live = isinstance(found, Handle) and found.kind is kind
     call.require(is_live, error=status_error(kind.bad_release, call.library).name)

@@ -9,7 +9,7 @@ from functools import cache, partial
 from itertools import product
 
 import numpy as np
-from libraries import Buffer, api, create, prototype
+from libraries import Buffer, api, create, prototype, simulator
 from values import BFLOAT16, DTYPES, listed, sample, to_bfloat16
 
 USUAL = {"m": 4, "n": 3, "k": 2, "kl": 1, "ku": 1, "nrhs": 2, "incx": 1, "incy": 2, "batchcount": 2, "batchsize": 2}
@@ -174,7 +174,7 @@ class Probe:
         names = ("lwork", "workspaceinbytesondevice", "workspaceinbytesonhost")
         self.given = given | dict(zip(names, [sizes[0], *sizes], strict=True))
         status = self.call(f"{function}_bufferSize")
-        device, host = (1 << 18, 1 << 18) if status else (int(each[0]) for each in sizes)
+        device, host = (1 << 18, 1 << 18) if status else (max(int(each[0]), 0) for each in sizes)
         self.host_workspace = np.zeros(host + 1, np.uint8)
         made = dict.fromkeys(WORKSPACES, self.upload(np.zeros(16 * device + 16, np.uint8)))
         self.given = made | dict(zip(names, [device, device, host], strict=True)) | given
@@ -195,6 +195,9 @@ class Probe:
             if len(changed := np.flatnonzero(now != start)):
                 part = now[: changed[-1] + 1]
                 found[name] = listed(abs(part) if (is_svd or is_eigen) and name in ("a", "u", "v", "vt") else part)
+                if simulator():  # A GPU may use these places for scratch.
+                    is_kept = np.repeat((now == start)[: len(part)], len(found[name]) // len(part))
+                    found[f"{name} kept"] = np.flatnonzero(is_kept).tolist()
         return found
 
 

@@ -147,8 +147,9 @@ def after_a_freed_buffer():
     (0, 1, 1, 0),
     (0, 1, 0, 1),
     (0, 1, 3, 0),
+    (0, 1, 0, 0, 1),
 )
-def lt_matmul(kind, epilogue, operation, by_rows):
+def lt_matmul(kind, epilogue, operation, by_rows, has_stray_bias=False):
     """The operation 3 stands for shapes that do not agree."""
     dtype, scale_kind = DTYPES[kind], 0 if kind == 2 else kind
     handle, description = (
@@ -162,7 +163,8 @@ def lt_matmul(kind, epilogue, operation, by_rows):
         layouts, {1: cell("i4", by_rows), 5: cell("i4", 2), 6: cell("i8", 32)}.items()
     ):
         api.cublasLtMatrixLayoutSetAttribute(layout, attribute, value, value.nbytes)
-    for attribute, value in {3: cell("i4", operation % 3), 7: cell("i4", epilogue), 8: cell("i8", int(bias))}.items():
+    pointer = cell("i8", int(bias) if epilogue & 4 or has_stray_bias else 0)
+    for attribute, value in {3: cell("i4", operation % 3), 7: cell("i4", epilogue), 8: pointer}.items():
         api.cublasLtMatmulDescSetAttribute(description, attribute, value, value.nbytes)
     preference, suggestion, count = create("cublasLtMatmulPreferenceCreate"), np.zeros(12, "i8"), cell("i4")
     found = api.cublasLtMatmulAlgoGetHeuristic(

@@ -7,7 +7,7 @@ CALLS = {
     "cublas=execution_failed,at=work": (lambda x: x @ x, "CUBLAS_STATUS_"),
     "cusolver=info": (torch.linalg.cholesky, "positive-definite"),
     "cufftXtExec=exec_failed": (torch.fft.fft, "CUFFT_EXEC_FAILED"),
-    "cusparseSpMM=execution_failed": (lambda x: x.to_sparse_csr() @ x, "execution failed"),
+    "cusparseSpMM=execution_failed": (lambda x: x.to_sparse_csr() @ x, "when calling `cusparseSpMM"),
 }
 
 

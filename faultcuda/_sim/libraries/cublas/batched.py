@@ -1,9 +1,12 @@
 """cuBLAS's factorizations of many small matrices."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from faultcuda._sim.libraries import lapack
-from faultcuda._sim.libraries.calls import LibraryCall, routine
+from faultcuda._sim.libraries.calls import LibraryCall, Refusal, routine
 from faultcuda._sim.libraries.cublas.common import begin
 from faultcuda._sim.libraries.operands import Operand
 from faultcuda._sim.libraries.precisions import Array
@@ -11,6 +14,17 @@ from faultcuda._sim.libraries.precisions import Array
 
 def _pivots(call: LibraryCall, name: str, writes: bool = False) -> Operand | None:
     return call.vector(name, call.n, writes) if call.arguments[name] else None
+
+
+@contextmanager
+def _info_on_host(call: LibraryCall) -> Iterator[None]:
+    """It tells only of a bad argument."""
+    call.write("info", 0)
+    try:
+        yield
+    except Refusal as refusal:
+        call.write("info", -refusal.position_among(list(call.arguments)))
+        raise
 
 
 @routine(r"cublas[SDCZ]getrfBatched")
@@ -21,8 +35,9 @@ def _factorize(call: LibraryCall) -> None:
 
 @routine(r"cublas[SDCZ]getrsBatched")
 def _solve(call: LibraryCall) -> None:
-    queue, a, b = begin(call), call.matrix("a", call.n, call.n), call.matrix("b", call.n, call.nrhs, True)
-    call.write("info", 0)  # It is on the host, and tells only of bad arguments.
+    call.require(call.batchcount > 0, error="execution_failed")
+    with _info_on_host(call):
+        queue, a, b = begin(call), call.matrix("a", call.n, call.n), call.matrix("b", call.n, call.nrhs, True)
     queue(lapack.solve_lu, a, _pivots(call, "ipiv"), b, call.trans)
 
 
@@ -53,6 +68,6 @@ def _invert(call: LibraryCall) -> None:
 
 @routine(r"cublas[SDCZ]geqrfBatched")
 def _orthogonalize(call: LibraryCall) -> None:
-    queue, a = begin(call), call.matrix("a", call.m, call.n, True)
-    call.write("info", 0)
+    with _info_on_host(call):
+        queue, a = begin(call), call.matrix("a", call.m, call.n, True)
     queue(lapack.qr, a, call.vector("tau", min(call.m, call.n), True))

@@ -31,6 +31,7 @@ def _sum(call: LibraryCall) -> None:
     def compute(x: Array, total: Array) -> None:
         total[...] = _magnitudes(x).sum()
 
+    call.require(call.name != "cublasAsumEx" or not call.precision_of("x").is_complex, error="not_supported")
     begin(call, ())(compute, _forward_vector(call), result(call, "result"))
 
 

@@ -36,7 +36,7 @@ _WORTH_THREADS = 1 << 27  # multiplications
 
 def scale_type(call: LibraryCall, compute_type: int, a: Precision, b: Precision, c: Precision) -> Precision:
     """Return the type of `alpha` and `beta`, or refuse the combination."""
-    call.require(compute_type in _SCALE_TYPES, error="not_supported")
+    call.require(compute_type in _SCALE_TYPES, error="invalid_value" if "Batched" in call.name else "not_supported")
     scale = precision(_SCALE_TYPES[compute_type])
     if c.is_complex:
         scale = precision(np.result_type(scale.stored, np.complex64).name)
@@ -99,7 +99,6 @@ def _symmetric_update(call: LibraryCall, symmetry: str, form: str) -> None:
         lapack.store_triangle(c, whole, call.uplo)
 
     queue, transpose = begin(call), 2 if symmetry == "he" else 1
-    call.require(call.trans in (0, transpose) or not call.precision_of("a").is_complex, "trans")
     operation = transpose if call.trans else 0
     a, b = (call.matrix(name, call.n, call.k, operation=operation) for name in ("a", "a" if form == "k" else "b"))
     queue(compute, *scaled(scalar(call, "alpha"), a, b), scalar(call, "beta"), call.matrix("c", call.n, call.n, True))
@@ -109,16 +108,14 @@ def _symmetric_update(call: LibraryCall, symmetry: str, form: str) -> None:
 def _triangular(call: LibraryCall, action: str) -> None:
     def compute(alpha: Array, a: Array, b: Array, c: Array) -> None:
         if action == "sm":
-            c[...] = alpha and alpha * lapack.solve_triangular(a, b, call.uplo, call.trans, call.diag, call.side)
+            c[...] = alpha * lapack.solve_triangular(a, b, call.uplo, call.trans, call.diag, call.side)
             return
         factor = lapack.operated(lapack.with_unit_diagonal(lapack.triangle(a, call.uplo), call.diag), call.trans)
         c[...] = alpha * (b @ factor if call.side else factor @ b)
 
     queue, size = begin(call), call.n if call.side else call.m
     a, b = call.matrix("a", size, size), call.matrix("b", call.m, call.n)
-    queue(
-        compute, *scaled(scalar(call, "alpha"), a, b), call.matrix("b" if action == "sm" else "c", call.m, call.n, True)
-    )
+    queue(compute, scalar(call, "alpha"), a, b, call.matrix("b" if action == "sm" else "c", call.m, call.n, True))
 
 
 @routine(r"cublas[SDCZ]geam")

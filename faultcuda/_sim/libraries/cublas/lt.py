@@ -151,8 +151,8 @@ def _multiply(call: LibraryCall) -> None:
         raise call.unmodelled("with a vector for alpha")
     alpha, beta = (scalar(call, name, precision(kind), on_device=mode) for name in ("alpha", "beta"))
     bias: Operand | int = 0
+    call.require(bool(product.get(Product.BIAS)) == bool(epilogue & Epilogue.BIAS), "computedesc")
     if epilogue & Epilogue.BIAS:
-        call.require(product.get(Product.BIAS), "computedesc")
         stride, own_type = product.get(Product.BIAS_BATCH_STRIDE, 0), product[Product.BIAS_TYPE]
         bias = Operand("bias", product[Product.BIAS], d.precision, (d.shape[0], 1), (1, 1), batch_stride=stride)
         bias = bias if own_type in (-1, 255) else replace(bias, precision=precision(own_type))

@@ -14,7 +14,8 @@ def _copy(call: LibraryCall, direction: str, shape: str, later: str) -> None:
     rows, columns, size, source, source_step, target, target_step, *stream = (
         [1, *values] if shape == "Vector" else values
     )
-    call.require(min(rows, columns) >= 0 and min(size, source_step, target_step) > 0)
+    call.require(min(size, source_step, target_step) > 0)
+    call.require(min(rows, columns) >= 0, error="mapping_error" if shape == "Vector" else "invalid_value")
     kind = CopyKind.HOST_TO_DEVICE if direction == "Set" else CopyKind.DEVICE_TO_HOST
     width, height = (rows * size * columns, 1) if rows == source_step == target_step else (rows * size, columns)
     pitches = (width, width) if height == 1 else (target_step * size, source_step * size)
