@@ -127,7 +127,8 @@ class FileGuard:
 
         def is_in_use(path: str) -> bool:
             if path not in self._shared:
-                self._shared[path] = bool(set(writers(path)) - {os.getpid(), *own()})
+                ours = {os.getpid(), *own()}  # First, since a killed trial may still hold the file, and then vanish.
+                self._shared[path] = bool(set(writers(path)) - ours)
             return self._shared[path]
 
         if kept:

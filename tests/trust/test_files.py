@@ -7,6 +7,8 @@ from textwrap import dedent
 
 import pytest
 
+from faultcuda._isolation import file_guard
+
 FIXTURES = """
 import sqlite3, tempfile
 
@@ -194,3 +196,13 @@ def test_a_test_may_leave_a_working_folder_that_is_gone(project):
     """
     child = project.write(test_it=tests).sweep("--faultcuda-only=status.py")
     assert (child.status, [test["trials"] for test in child.report["tests"]]) == (0, [3, 3]), child.stdout
+
+
+def test_a_killed_trial_that_is_just_vanishing_is_no_other_writer(tmp_path, monkeypatch):
+    (table := tmp_path / "table").write_text("header\n")
+    unreaped = [os.getpid() + 1]
+    monkeypatch.setattr(file_guard, "writers", lambda path: [unreaped.pop()])
+    guard = file_guard.FileGuard(tmp_path / "own")
+    with guard.undoing([str(table)], own=unreaped.copy):
+        table.write_text("header\nrow\n")
+    assert (table.read_text(), guard.notes) == ("header\n", [])
