@@ -59,9 +59,13 @@ def _failed_rerun(trial: Trial) -> Iterator[Finding]:
 def _later_error(trial: Trial) -> Iterator[Finding]:
     """The fault was handled, and what the run then failed of is an error that nobody injected."""
     run, failed = trial.run, trial.failed_call
-    if failed is None or run.twin is None or trial.is_like_its_twin or run.outcome != Outcome.FAILED:
+    if failed is None or run.twin is None or run.outcome != Outcome.FAILED:
         return
+    # An error that comes although the call was made can only follow from its status.
+    despite_the_call = {each.call.stack_id for each in run.performed_twin.real_errors} if run.performed_twin else ()
     for call in trial.new_errors if failed.family != "init" else ():
+        if trial.is_like_its_twin and call.stack_id not in despite_the_call:
+            continue
         # A failed call spoils an open capture, and a release that fails while unwinding breaks nothing further.
         # Once one thread has called exit, the others find CUDA unloading.
         is_explained = "capture" in call.error.lower() or call.error == "unloading" or not call.can_do_work

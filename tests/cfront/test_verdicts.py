@@ -39,6 +39,7 @@ def errors_of_evidence(toolkit, cli, *words):
         ("own-check", "swallowed", "cudaMemset", "with the status set to success, the program did exactly the same"),
         ("later-error", "swallowed", "cudaEventRecord", "with the status set to success"),
         ("same-object", "unrecovered", "cudaMalloc", "nobody injected that error"),
+        ("same-calls", "unrecovered", "cudaMalloc", "nobody injected that error"),
     ],
 )
 def test_a_twin_tells_a_bug_from_its_fix(toolkit, cli, case, kind, function, evidence):

@@ -75,6 +75,18 @@ static int same_object() {
   return expect(through(space.get(), 7) == 7);
 }
 
+// It leaves the last error alone, so its calls are those of its twin. That is how any program looks on a GPU.
+static int same_calls() {
+  Memory space = allocate(4);
+  void* larger = nullptr;
+  if (!fixed) space.reset();
+  if (cudaMalloc(&larger, 64) == cudaSuccess) space.reset(larger);
+  else std::fputs("keeping the small workspace\n", stderr);
+  const int result = through(space.get(), 7);
+  cudaGetLastError();
+  return expect(result == 7);
+}
+
 static int no_value() { return expect(echo(7) == 7); }
 
 static int logged_fallback() {
@@ -136,6 +148,7 @@ int main(int, char** words) try {
       {"own-check", own_check},
       {"later-error", later_error},
       {"same-object", same_object},
+      {"same-calls", same_calls},
       {"no-value", no_value},
       {"logged-fallback", logged_fallback},
       {"printed-warning", printed_warning},
