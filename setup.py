@@ -39,7 +39,7 @@ setup(
     package_data={"": ["py.typed", "*.cu", "*.cuh", "*.css", "*.c", "*.h", "*.txt", "*.json", "*.hpp", "*.cmake"]},
     ext_modules=[
         Extension(f"faultcuda._intercept.native.{name}", [], optional=True)
-        for name in ("standin", "runtime", "bridge", "loops", "new_files")
+        for name in ("standin", "runtime", "bridge", "loops", "new_files", "nvml")
         if sys.platform == "linux"
     ],
     cmdclass={"build_ext": BuildStandIn},

@@ -53,8 +53,17 @@ class Caller(NamedTuple):
     """Each frame's file, line and function."""
 
 
+class Hollow:
+    """While a thread has one, its work for the device is checked and then dropped. Something else will do it."""
+
+    has_read_back = False
+    """Whether the thread has waited for a result, or copied one. A copy gave it zeros."""
+
+
 class Thread:
     """What CUDA keeps for each of the caller's threads."""
+
+    hollow: Hollow | None = None
 
     def __init__(self) -> None:
         self.last_error = 0

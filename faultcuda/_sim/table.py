@@ -225,6 +225,8 @@ class ApiCall:
             raise [capture.refuse(CAPTURE_UNSUPPORTED) for capture in broken][-1]
 
     def submit(self, stream: Stream, work: Work) -> None:
+        if self.thread.hollow:
+            work = work.hollowed(self.thread.hollow)
         if stream.capture:
             stream.frontier = [self.machine.add_node(stream.capture.graph, work, stream.frontier)]
         else:
@@ -232,6 +234,8 @@ class ApiCall:
 
     def synchronize(self, context: Context, tasks: Sequence[Task]) -> None:
         """Wait for tasks. This is when a fault on the device comes to light."""
+        if self.thread.hollow:
+            self.thread.hollow.has_read_back = True
         self.machine.scheduler.wait(tasks)
         while self.machine.pools_to_trim:
             pool = self.machine.pools_to_trim.pop()

@@ -33,7 +33,7 @@ def build_driver(target: Path, flags: Sequence[str] = ()) -> None:
 
 def build_runtime(target: Path, flags: Sequence[str] = ()) -> None:
     """Build the stand-in for the runtime, which only the simulator needs. It shares the shim of the driver's."""
-    own = (_BRIDGE_SOURCES / name for name in ("runtime.c", "compilers.c", "redirect.c"))
+    own = (_BRIDGE_SOURCES / name for name in ("runtime.c", "compilers.c", "redirect.c", "own_forks.c"))
     sources = map(str, [SOURCES / "hooks.c", SOURCES / "jumps.c", *own])
     _build(target, RUNTIME, _runtime_symbols(), [*sources, DRIVER, DRIVER_LINK, _VERSIONED, *flags])
 
@@ -56,12 +56,19 @@ def build_new_files(target: Path, flags: Sequence[str] = ()) -> None:
     subprocess.run([*_compiler(), *_FLAGS, "-g0", *flags, source, "-ldl", "-o", target], check=True)
 
 
+def build_nvml(target: Path, flags: Sequence[str] = ()) -> None:
+    """Build the simulator's stand-in for NVIDIA's management library."""
+    source, name = _BRIDGE_SOURCES / "nvml.c", "-Wl,-soname,libnvidia-ml.so.1"
+    subprocess.run([*_compiler(), *_FLAGS, "-g0", *flags, source, name, "-o", target], check=True)
+
+
 BUILDERS = {
     "standin": build_driver,
     "runtime": build_runtime,
     "bridge": build_bridge,
     "loops": build_loops,
     "new_files": build_new_files,
+    "nvml": build_nvml,
 }
 """Each is installed beside this file, as NAME.so."""
 

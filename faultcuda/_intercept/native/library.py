@@ -17,12 +17,9 @@ DRIVER_LINK = "libfaultcuda_driver.so"
 STAND_IN, RUNTIME_STAND_IN, BRIDGE = (
     Path(__file__).with_name(f"{name}.so") for name in ("standin", "runtime", "bridge")
 )
-LOOPS = Path(__file__).with_name("loops.so")
+LOOPS, NVML = (Path(__file__).with_name(f"{name}.so") for name in ("loops", "nvml"))
 
-FALLS_BACK_TO_CPU = (
-    "/(cupy|cupy_backends|jaxlib|jax_plugins|tensorflow)/|/cuda/bindings/.*runtime"
-    "|/lib(torch|c10|caffe2|nvrtc|nvJitLink|nvvm)[^/]*$"
-)
+FALLS_BACK_TO_CPU = "/(jaxlib|jax_plugins|tensorflow)/|/cuda/bindings/.*runtime|/lib(nvrtc|nvJitLink|nvvm)[^/]*$"
 """The binaries that cannot use the simulator, and work without a GPU. Both Python and C read this pattern."""
 
 # In a process of its own, because whichever library is loaded first gets the name.

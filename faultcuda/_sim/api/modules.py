@@ -11,6 +11,8 @@ from faultcuda._sim.status import FILE_NOT_FOUND, INVALID_VALUE, NOT_FOUND, NOT_
 from faultcuda._sim.table import ApiCall, Needs, api
 
 _ERROR_LOG, _ERROR_LOG_SIZE = 5, 6  # CUjit_option
+_EMPTY = CodeLibrary(b".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry empty() { ret; }")
+"""It stands for each kernel of a hollow thread, which may have no PTX."""
 
 
 def read_file(path: bytes) -> bytes:
@@ -42,7 +44,9 @@ def _named(things: dict[str, Any], name: bytes) -> Any:
 
 @api("cuModuleLoadData cuModuleLoadFatBinary")
 def load(call: ApiCall, image: int) -> int:
-    return _load(call, call.context, read_image(call.machine.host, image)).handle
+    return _load(
+        call, call.context, _EMPTY.image if call.thread.hollow else read_image(call.machine.host, image)
+    ).handle
 
 
 @api("cuModuleLoadDataEx")
@@ -72,7 +76,7 @@ def unload(call: ApiCall, handle: int) -> None:
 
 @api("cuModuleGetFunction")
 def function_of(call: ApiCall, handle: int, name: bytes) -> int:
-    return int(_named(call.get(LoadedModule, handle).functions, name).handle)
+    return int(_named(call.get(LoadedModule, handle).functions, b"empty" if call.thread.hollow else name).handle)
 
 
 @api("cuModuleGetGlobal")
@@ -146,6 +150,8 @@ def module_in(call: ApiCall, library: CodeLibrary, context: Context) -> LoadedMo
 def function_in(call: ApiCall, handle: int, context: Context | None = None) -> LoadedKernel:
     """Return a CUfunction, or a CUkernel's function in a context, which is the current one unless given."""
     kernel = call.machine.objects.get(handle)
+    if isinstance(kernel, LibraryKernel) and call.thread.hollow:
+        return module_in(call, _EMPTY, context or call.context).functions["empty"]
     if isinstance(kernel, LibraryKernel):
         return module_in(call, kernel.library, context or call.context).functions[kernel.kernel.name]
     return call.get(LoadedKernel, handle)

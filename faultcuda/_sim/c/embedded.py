@@ -11,6 +11,7 @@ from cuda.bindings.runtime import cudaError_t, cudaGetErrorString
 from faultcuda._errors import InternalError, describe_failure
 from faultcuda._sim.c.client import Client
 from faultcuda._sim.c.wire import BridgeRequest
+from faultcuda._sim.frameworks import ImportWatcher
 from faultcuda._sim.host import Host
 from faultcuda._sim.status import NOT_SUPPORTED
 
@@ -22,16 +23,20 @@ def embed(bridge: CDLL, note: Callable[[str], None]) -> None:
     """Have the bridge call this process's simulator. C gets only a status, so messages for the user go to `note`."""
     client: Client | None = None
 
+    is_ending, failure = sys.is_finalizing, Exception  # Python's exit empties the modules, and the builtins.
+
     def answer(request: int) -> int:
         if client is None:
             return NOT_SUPPORTED
         try:
             result, text, _ = client.answer(BridgeRequest.from_address(request))
+        except failure as error:
+            if is_ending():
+                return 0  # A destructor's call, for something that has gone with the simulator.
+            result, text = _UNKNOWN, str(InternalError(describe_failure(error, "the simulator")))
         except KeyboardInterrupt:
             interrupt_main()
             return _UNKNOWN
-        except Exception as error:
-            result, text = _UNKNOWN, str(InternalError(describe_failure(error, "the simulator")))
         except BaseException as error:  # such as a time limit's, which cannot pass through C
             result, text = _UNKNOWN, f"A call to the simulator was cut short by {error!r}."
         if text:
@@ -46,3 +51,4 @@ def embed(bridge: CDLL, note: Callable[[str], None]) -> None:
     # cuda-bindings has a runtime of its own, which looks for a driver once, even to word an error. Let it find none.
     cudaGetErrorString(cudaError_t(0))
     client, Host.bridge = Client(sys.executable), bridge
+    sys.meta_path.insert(0, ImportWatcher(note))

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from faultcuda._catalog import NodeType
 from faultcuda._errors import Unmodelled
+from faultcuda._sim.host import Hollow
 from faultcuda._sim.model.memory import DEVICE_ADDRESSES, HOST_MEMORY, LARGEST_PATTERNED, READ_WRITE, AddressSpace, fill
 from faultcuda._sim.model.objects import Context
-from faultcuda._sim.model.work import Access, DeviceFault, Work
+from faultcuda._sim.model.work import NO_WORK, Access, DeviceFault, Work
 from faultcuda._sim.status import LAUNCH_FAILED, StatusError, require
 
 _CHUNK = 1 << 24
@@ -91,6 +92,13 @@ class Copy(Transfer):
             return iter([(target.address, source.address, target.span(extent))])
         pairs = zip(target.row_addresses(extent), source.row_addresses(extent), strict=True)
         return ((to, start, extent[0]) for to, start in pairs)
+
+    def hollowed(self, hollow: Hollow) -> Work:
+        block = self.memory.find(self.target.address)
+        if block and not block.on_host:
+            return NO_WORK
+        hollow.has_read_back, self.staged = True, [bytearray(size) for _, _, size in self.rows()]
+        return self
 
     def stage(self) -> None:
         """Take the source now: the caller may reuse pageable memory as soon as its call returns."""

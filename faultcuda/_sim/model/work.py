@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
 from faultcuda._catalog import NodeType
-from faultcuda._sim.host import Host
+from faultcuda._sim.host import Hollow, Host
 from faultcuda._sim.model.memory import Block
 from faultcuda._sim.model.objects import Context
 
@@ -42,6 +42,10 @@ class Work:
     def accesses(self) -> list[Access]:
         """Return the memory that it uses, as far as that is known before it runs."""
         return []
+
+    def hollowed(self, hollow: Hollow) -> "Work":
+        """Return what is left of it for a thread whose work on the device is dropped."""
+        return NO_WORK if self.node_type in (NodeType.KERNEL, NodeType.MEMCPY, NodeType.MEMSET) else self
 
     def ready(self) -> bool:
         """Return whether what the work itself waits for has happened."""

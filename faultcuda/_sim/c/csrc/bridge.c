@@ -72,7 +72,8 @@ static uint64_t send_call(const char *symbol, const uint64_t args[16], bool runt
     bool initializes = !strcmp(symbol, "cuInit");
     strncpy(request.symbol, symbol, sizeof request.symbol - 1);
     memcpy(request.args, args, sizeof request.args);
-    if (strstr(" cuInit cuGetExportTable cudaGetDeviceCount ", symbol)) request.caller = calling_binary();
+    if (!strcmp(symbol, "cuInit") || !strcmp(symbol, "cuGetExportTable") || !strcmp(symbol, "cudaGetDeviceCount"))
+        request.caller = calling_binary();
     request.registrations = registrations, request.registered = LOAD(registered);
     void *frames[MAX_DEPTH];
     if (LOAD(sends_stacks)) request.frames = frames, request.depth = backtrace(frames, MAX_DEPTH);
