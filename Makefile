@@ -3,14 +3,17 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: test test-slow gate lint docs signatures demo bench
+.PHONY: test test-slow test-frameworks gate lint docs signatures demo bench
 
 test: $(VENV)/installed
-	pytest -n auto --dist loadfile -m 'not slow' $(ARGS)
+	pytest -n auto --dist loadfile -m 'not slow' --ignore tests/frameworks $(ARGS)
 
 # Whole projects, the docs' examples and the sanitizers.
 test-slow: $(VENV)/libraries
-	pytest -n auto --dist loadfile -m slow $(ARGS)
+	pytest -n auto --dist loadfile -m slow --ignore tests/frameworks $(ARGS)
+
+test-frameworks: $(VENV)/frameworks
+	pytest -n auto tests/frameworks $(ARGS)
 
 # faultcuda's own owners and kernels, swept as a user's library would be.
 gate: $(VENV)/installed
@@ -44,4 +47,8 @@ $(VENV)/installed: pyproject.toml setup.py $(wildcard faultcuda/_catalog/librari
 
 $(VENV)/libraries: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet --no-compile --group libraries
+	touch $@
+
+$(VENV)/frameworks: $(VENV)/libraries
+	$(BIN)/python -m pip install --quiet --no-compile --group frameworks
 	touch $@

@@ -1,0 +1,31 @@
+"""What CuPy computes is what NumPy does."""
+
+import os
+from pathlib import Path
+
+import cupy
+import numpy as np
+import pytest
+
+FUNCTIONS = {
+    "elementwise": lambda xp, a: xp.exp(a) * xp.sin(a),
+    "reduction": lambda xp, a: a.mean(0) + a.argmax(0),
+    "mask": lambda xp, a: a[a > 0.5],
+    "sort": lambda xp, a: xp.sort(a.ravel()),
+    "product": lambda xp, a: a @ a.T,
+    "fft": lambda xp, a: abs(xp.fft.fft(a)),
+    "inverse": lambda xp, a: xp.linalg.inv(a[:3, :3]),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function(name):
+    given = np.random.default_rng(0).random((5, 6), "f4")
+    np.testing.assert_allclose(FUNCTIONS[name](cupy, cupy.asarray(given)).get(), FUNCTIONS[name](np, given), 1e-4, 1e-5)
+
+
+def test_the_cache_of_a_gpus_kernels_is_left_alone():
+    cache = Path(os.environ.get("CUPY_CACHE_DIR") or Path.home() / ".cupy" / "kernel_cache")
+    before, number = set(cache.glob("*")), int.from_bytes(os.urandom(3))
+    assert cupy.ElementwiseKernel("", "int32 x", f"x = {number}")(size=1).get() == number
+    assert set(cache.glob("*")) == before
