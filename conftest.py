@@ -1,5 +1,6 @@
 """Tests are written once for both devices: with the plugin on, plain cuda-python reaches whichever there is."""
 
+import signal
 import sys
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import pytest
 
 pytest_plugins = ["faultcuda", "pytester"]
 sys.path.append(str(Path(__file__).parent / "tests" / "support"))
+# A shell's background job ignores Ctrl-C, and so would the children that some tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

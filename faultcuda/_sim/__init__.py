@@ -6,6 +6,7 @@ table.py         which functions are modelled, and the rules that all calls shar
 cuda12_forms.py  adapts CUDA 12's forms of its functions, for both front ends
 api/             CUDA's rules, a module for each part of the API, written once for the runtime and the driver
 libraries/       cuBLAS, cuSOLVER, cuFFT, cuRAND and NCCL, which compute with NumPy and SciPy
+frameworks/      what PyTorch and CuPy need to run here
 model/           the state that they act on
 ptx/             the interpreter that runs kernels
 conditions.py    late streams and a second device, for the length of a block
