@@ -66,8 +66,8 @@ faultcuda: device fault: kernel number, block (0, 0, 0), thread (10, 0, 0): a 4-
 ```
 
 faultcuda uses the simulator whenever there is no GPU. `--device sim`, or `--faultcuda-device=sim` for pytest, asks for
-it even if there is one. cuda-python and `cuda.core` run as they are. C++ must be
-[built for it](native.md#building-for-the-simulator), and PyTorch, CuPy and JAX [need a GPU](native.md#what-runs-where).
+it even if there is one. cuda-python, `cuda.core`, [PyTorch and CuPy](frameworks.md) run as they are. C++ must be
+[built for it](native.md#building-for-the-simulator), and JAX [needs a GPU](native.md#what-runs-where).
 
 A call that the simulator does not model gives an error that names the call. It never succeeds silently, and it is never
 reported as a finding.

@@ -234,7 +234,7 @@ class ApiCall:
 
     def synchronize(self, context: Context, tasks: Sequence[Task]) -> None:
         """Wait for tasks. This is when a fault on the device comes to light."""
-        if self.thread.hollow:
+        if self.thread.hollow and not self.machine.captures:  # What is captured has no result yet.
             self.thread.hollow.has_read_back = True
         self.machine.scheduler.wait(tasks)
         while self.machine.pools_to_trim:

@@ -158,3 +158,13 @@ def test_cuda_core_leaks_and_late_owners_under_pytest(script, tmp_path, device):
     done = run_pytest(tmp_path, device, name)
     assert done.kinds() == {f"{name}::test_leak": {"leak"}, f"{name}::test_exit": set()}, done.stdout
     assert done.test("test_exit")["fired"]
+
+
+@pytest.mark.parametrize(("word", "expected"), [("strict", {"crash"}), ("quiet", set())])
+def test_a_trial_that_an_extension_aborts_is_a_finding(toolkit, tmp_path, device, word, expected):
+    extension = toolkit.build("releases.so", "-g", "-shared", "-Xcompiler=-fPIC", "releases.cu")
+    test = f"import ctypes\ndef test_it():\n    assert not ctypes.CDLL({str(extension)!r}).{word}()\n"
+    (tmp_path / "test_it.py").write_text(test)
+    done = run_pytest(tmp_path, device, "--faultcuda-sweep")
+    assert list(done.kinds().values()) == [expected], done.stdout
+    assert {each["verdict"] for each in done.report["coverage"]["sites"]} <= {"survived", "failed"}

@@ -76,6 +76,14 @@ def test_a_trial_can_train_after_its_parent_has(run_suite):
 
 
 @pytest.mark.sim
+def test_an_abort_in_pytorch_s_own_destructor_is_pytorch_s(run_suite):
+    fault = "--faultcuda-inject=cublasLtMatmulDescDestroy=unloading"
+    child = run_suite("numbers", "torch", "--faultcuda-sweep", fault, "-k", "training and perceptron")
+    found = [(each["kind"], each["owner"][:5]) for each in child.report["findings"]]
+    assert (child.status, found) == (0, [("crash", "torch")]), child.stdout
+
+
+@pytest.mark.sim
 def test_what_pytorch_cannot_do_on_the_simulator_is_named(run_suite):
     child = run_suite("unmodelled", "torch")
     assert ("= 2 failed" in child.stdout, errors(child)) == (True, []), child.stdout

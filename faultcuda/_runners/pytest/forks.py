@@ -1,5 +1,6 @@
 """Trials on the simulator: each is a fork."""
 
+import faulthandler
 import gc
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -93,6 +94,9 @@ class Forks:
             self.files.detach()
             silence(config, workspace)
             capture_output(config, workspace)
+            if native := self.observer.shim.native:
+                faulthandler.disable()  # The journal enables it again, in front of the shim's own handlers.
+                native.keep_in(workspace.folder)  # If native code crashes, only its trace shows that the fault fired.
             journal = workspace.open_journal()
             self.before_trial()
             run_trial(self.item, self.marks, self.observer, request, workspace, journal)

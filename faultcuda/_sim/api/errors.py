@@ -1,9 +1,10 @@
-"""Errors and versions."""
+"""Errors, logs and versions."""
 
 from cuda.bindings.driver import CUDA_VERSION, CUresult
 from cuda.bindings.runtime import cudaGetErrorString
 
-from faultcuda._sim.status import require
+from faultcuda._sim.model.objects import Object
+from faultcuda._sim.status import INVALID_VALUE, require
 from faultcuda._sim.table import ApiCall, Needs, api
 
 DRIVER_VERSION = max(CUDA_VERSION, 13000)
@@ -37,3 +38,15 @@ def error_string(call: ApiCall, status: int) -> bytes:
 @api("cudaDriverGetVersion cuDriverGetVersion", needs=Needs.NOTHING)
 def driver_version(call: ApiCall) -> int:
     return int(DRIVER_VERSION)
+
+
+@api("cuLogsRegisterCallback", needs=Needs.NOTHING)
+def register_log_callback(call: ApiCall, function: int, data: int) -> int:
+    """The simulator logs nothing, so it is never called."""
+    require(function)
+    return call.machine.add(Object()).handle
+
+
+@api("cuLogsUnregisterCallback", needs=Needs.NOTHING)
+def unregister_log_callback(call: ApiCall, handle: int) -> None:
+    call.machine.remove(call.get(Object, handle, INVALID_VALUE))

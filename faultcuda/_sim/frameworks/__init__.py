@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 
 ADAPTERS = {"torch": "pytorch", "cupy": "cupy"}
@@ -22,9 +22,9 @@ class ImportWatcher:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name not in ADAPTERS:
             return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        later = [each for each in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(each, "find_spec")]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
-        if spec and spec.loader and spec.has_location:
+        if spec and isinstance(spec.loader, SourceFileLoader):
             vars(spec.loader)["exec_module"] = partial(self._import, name, spec.loader.exec_module)
         return spec
 
@@ -32,8 +32,16 @@ class ImportWatcher:
         adapted.add(name)  # It may count the devices as it is imported.
         execute(package)
         adapter, version = import_module(f"{__name__}.{ADAPTERS[name]}"), str(getattr(package, "__version__", ""))
-        if not adapter.adapt(package, self._note):
+        try:
+            is_adapted = adapter.adapt(package, self._note)
+        except Exception as error:  # The user's import must not fail of it.
+            is_adapted = False
+            _say(f"{name} {version} cannot use the simulator, and will find no device: {error!r}")
+        if not is_adapted:
             adapted.remove(name)
         elif ".".join(version.split(".")[:2]) not in adapter.TRIED:
-            tried = " and ".join(adapter.TRIED)
-            print(f"faultcuda: the simulator was tested with {name} {tried}, and this is {version}.", file=sys.stderr)
+            _say(f"the simulator was tested with {name} {' and '.join(adapter.TRIED)}, and this is {version}.")
+
+
+def _say(text: str) -> None:
+    print(f"faultcuda: {text}", file=sys.stderr)

@@ -21,7 +21,7 @@ from .work import CPU, CpuKernel, compute, detached, each_leaf, leaves, on_cpu, 
 _LAUNCH_NOTHING = {
     *("empty", "empty_strided", "resize_", "set_", "_resize_output_", "_efficientzerotensor", "record_stream"),
     *("as_strided", "as_strided_", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex"),
-    *("is_set_to", "is_pinned", "_pin_memory", "_local_scalar_dense", "_use_cudnn_ctc_loss"),
+    *("is_set_to", "is_pinned", "_pin_memory", "_local_scalar_dense", "_use_cudnn_ctc_loss", "_use_miopen_ctc_loss"),
 }
 _COMPOSITES_THAT_LAUNCH = {"copy_", "convolution", "convolution_backward", "_convolution"}
 _NEEDS_VALUES = re.compile(
