@@ -264,11 +264,11 @@ def test_a_fault_that_changes_nothing_fails_only_a_strict_run(tmp_path, device):
     assert replay(tmp_path, device, lenient.report["findings"][0]).status == 1
 
 
-@pytest.mark.parametrize("case", ["leak.half_built", "crash.exits", "hang.worker"])
+@pytest.mark.parametrize(("case", "trials"), [("leak.half_built", 8), ("crash.exits", 2), ("hang.worker", 2)])
 @pytest.mark.slow
-def test_a_replay_command_reproduces_its_finding(case, device):
+def test_a_replay_command_reproduces_its_finding(case, trials, device):
     test = f"test_cases.py::test_case[{case}]"
-    limits = [f"--faultcuda-timeout={3 if device == 'gpu' else 0.5}", "--faultcuda-max-trials=2"]
+    limits = [f"--faultcuda-timeout={3 if device == 'gpu' else 0.5}", f"--faultcuda-max-trials={trials}"]
     finding = run_pytest(CASES, device, test, "--faultcuda-sweep", *limits).report["findings"][0]
     again = replay(CASES, device, finding)
     assert again.status == 1
