@@ -32,6 +32,8 @@ class Effect(Flag):
     reads_last_error = auto()
     clears_last_error = auto()
     reports_memory = auto()
+    asks_a_pool = auto()
+    """A framework's pool answers it, so it can only run out of memory. It stands for what the pool then allocates."""
 
     switches_context = auto()
     clears_context = auto()

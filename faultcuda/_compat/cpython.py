@@ -1,5 +1,7 @@
 """What faultcuda needs of CPython's standard library that has no public name."""
 
+import ctypes
+import os
 import subprocess
 import threading
 from collections.abc import Callable
@@ -14,6 +16,12 @@ def before_exit_begins(act: Callable[[], None]) -> None:
         join_threads()
 
     vars(threading)["_shutdown"] = shut_down
+
+
+def before_ctypes_opens(choose: Callable[[str], str]) -> None:
+    """Have `ctypes.CDLL` open the library that `choose` returns for the one that it was asked for."""
+    dlopen = vars(ctypes)["_dlopen"]
+    vars(ctypes)["_dlopen"] = lambda path, *mode: dlopen(path and choose(os.fsdecode(path)), *mode)
 
 
 def interpreter_flags() -> list[str]:

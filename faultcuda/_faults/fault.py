@@ -114,6 +114,12 @@ class Fault:
         return self.memory_limit is not None and self.family != "host_malloc"
 
     @property
+    def reaches_pools(self) -> bool:
+        """Whether it fails a request to a pool. A `memory_limit` is on what the pool itself takes from CUDA."""
+        names_cuda = self.scope.function and Effect.asks_a_pool not in describe(self.calls).effects
+        return self.error.name == "oom" and self.memory_limit is None and not names_cuda
+
+    @property
     def needs_fresh_process(self) -> bool:
         return self.calls in (EXIT, "init")
 

@@ -23,6 +23,10 @@ class Hooks:
     def faultcuda_empty_pools(self) -> dict[str, int] | None:
         """Give a caching allocator's free blocks back to CUDA, and return the bytes still in use, by its name."""
 
+    @hookspec
+    def faultcuda_adapters(self) -> dict[str, str] | None:
+        """Return, by a package's name, the module whose `adapt` is to run around its import."""
+
     @hookspec(firstresult=True)
     def faultcuda_render(self, report: Report, path: Path) -> str | None:
         """Return the text of the report file `path`, if its name asks for your format."""

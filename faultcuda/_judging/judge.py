@@ -55,8 +55,9 @@ class Judge:
 
     def _blame(self, trial: Trial, finding: Finding) -> None:
         as_recorded, failed = self._attribution.as_recorded, finding.call.stack if finding.call else ()
-        first = as_recorded(trial.failed_call.stack if trial.failed_call and finding.stack else failed)
-        inexact = finding.cause or inexact_cause(self.subject, finding.kind, as_recorded(finding.stack), first)
+        stack = () if trial.is_in_a_pool(finding.stack) else finding.stack  # 0.1 did not know a tensor's line.
+        first = as_recorded(trial.failed_call.stack if trial.failed_call and stack else failed)
+        inexact = finding.cause or inexact_cause(self.subject, finding.kind, as_recorded(stack), first)
         finding.inexact_causes = [inexact]
         if frames := dependency_frames(trial, finding, self._project):
             finding.owner, finding.severity = self._project.owner_of(frames[0]), Severity.WARNING

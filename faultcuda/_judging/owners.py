@@ -142,6 +142,8 @@ def _is_retried(frame: Frame) -> bool:
 def _leak(evidence: Evidence) -> bool:
     """It is the dependency's if it was never handed over."""
     route, failed, control = evidence.route, evidence.failed, evidence.trial.control
+    if evidence.trial.is_in_a_pool(evidence.finding.stack):
+        return not (route.callers or failed.callers)  # A tensor lives as long as anyone refers to it.
     reached = (each for each in control.reached if each.call.stack == evidence.finding.stack) if control else ()
     release = next((each.released_from for each in reached), ())
     if not route.callers or (release and route.is_same_call(evidence.split(release))):

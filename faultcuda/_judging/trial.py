@@ -135,6 +135,10 @@ class Trial:
         refused = {each.call.resource for each in self.run.fired if each.call.is_release} - {call.resource}
         return bool(refused) and any(each.is_release and each.resource == call.resource for each in self.new_errors)
 
+    def is_in_a_pool(self, stack: Stack) -> bool:
+        """Return whether it is the stack of a tensor that outlived the run."""
+        return any(call.stack == stack for _, call in self.run.pool_survivors)
+
     @property
     def exits(self) -> bool:
         """Whether the faults waited for the process to exit."""

@@ -204,6 +204,8 @@ class Run:
     """The same trial with the call performed, but reporting the error."""
     scoped_faults: list[ScopedFault] = field(default_factory=list)
     """Their specs are in `faults` too."""
+    pool_survivors: list[tuple[str, Call]] = field(default_factory=list)
+    """For each pool that grew, this run's requests that were still in use: one for each stack, with their sum."""
 
     @classmethod
     def of_refusals(cls, messages: list[str]) -> "Run":

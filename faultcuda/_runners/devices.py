@@ -107,7 +107,7 @@ def _simulate(options: Options, folder: Path | None, imported_before: bool) -> S
     shim = install(Device("sim", _sim.stand_in, _sim.faults, _sim.recover), native, imported_before)
     shim.conditions |= dict.fromkeys(CONDITIONS, partial(_imposing, shim))
     if bridge := load_bridge():
-        embed(bridge, partial(_note_unmodelled, shim))
+        embed(bridge, shim.note_unmodelled)
         os.register_at_fork(before=matcher.address)  # Or each trial would start one of its own.
     return shim
 
@@ -129,9 +129,3 @@ def _imposing(shim: Shim, condition: Condition, log: Log) -> Iterator[None]:
             yield
     finally:
         shim.thread.context = None  # It may have been a context of the device that is gone.
-
-
-def _note_unmodelled(shim: Shim, text: str) -> None:
-    """C is given only a status, which does not name the cause."""
-    if shim.log.note_refusal(text) and not (shim.native and shim.native.is_in_command):
-        os.write(2, f"faultcuda: {text}\n".encode(errors="replace"))

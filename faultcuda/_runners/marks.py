@@ -85,6 +85,7 @@ class Injection(Mark):
     def __enter__(self) -> None:
         __tracebackhide__ = True
         require_linux()
+        from faultcuda._frameworks import ADAPTERS, adapt_on_import
         from faultcuda._intercept.python import Watch
 
         from .devices import activate, choose_device
@@ -99,6 +100,7 @@ class Injection(Mark):
             if watch is None:
                 watch = Watch(activate(Options(), choose_device("auto")))
                 block.callback(_close, watch)
+                adapt_on_import(watch.shim, ADAPTERS)
             watch.arm_until(block, self.spec.parts)
             self._blocks.append(block.pop_all())
 

@@ -10,6 +10,7 @@ import pluggy
 from faultcuda._errors import UsageError
 from faultcuda._errors.log import log, start_log
 from faultcuda._faults import Condition, Place, Spec, parse_spec, read_place
+from faultcuda._frameworks import ADAPTERS
 from faultcuda._gate import Gate, check_writable, given_path
 from faultcuda._intercept import native as native_shim
 from faultcuda._judging import Judge, Project, Subject, load_plugins
@@ -42,6 +43,11 @@ class Setup:
         """Return why some calls cannot be seen, with the cure."""
         problem = native_shim.problem(self.device) or native_shim.python_frames_problem()
         return [f"Note: {problem}"] if problem else []
+
+
+def adapters(hooks: pluggy.PluginManager) -> dict[str, str]:
+    """A plugin's adapter takes the place of a built-in one."""
+    return {name: module for table in (ADAPTERS, *hooks.hook.faultcuda_adapters()) for name, module in table.items()}
 
 
 def prepare(options: Options, root: Path) -> Setup:

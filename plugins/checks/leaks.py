@@ -3,7 +3,7 @@
 import ast
 import linecache
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -12,6 +12,7 @@ from faultcuda.plugin import Call, Finding, Frame, Outcome, Run, Severity, Trial
 from .wording import resource
 
 _LINES_OF_A_LOOP = 12
+_LINES_OF_A_POOL = 6
 _LOOP = re.compile(r"\b(for|while) ?\(")
 _CONSTRUCTOR = re.compile(r"\b(\w+)(<.*>)?::\1[(<]|std::make_(unique|shared)")
 
@@ -35,8 +36,27 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
     usual = dict(control.pool_growth) if control else {}
     for pool, size in run.pool_growth:
         if pool in run.growing or not (usual.get(pool) or pool in run.bounded):
-            message = f"{format_size(size)} of {pool}'s pool was still in use when the test had ended"
-            yield Finding("leak", message, evidence=_evidence(run, pool))
+            yield from _left_in_pool(trial, pool, size)
+
+
+def _left_in_pool(trial: Trial, pool: str, size: int) -> Iterator[Finding]:
+    """One lost exception can hold a whole model, so a pool has one finding. It blames the line that holds most."""
+    held = [call for name, call in trial.run.pool_survivors if name == pool]
+    suspects = [call for call in held if not _is_named_cache(trial, call)]
+    if held and not suspects:
+        return
+    cached = {call.stack_id for _, call in trial.control.pool_survivors} if trial.control else ()
+    sizes, stacks = Counter[str](), dict[str, tuple[Frame, ...]]()
+    for call in sorted([each for each in suspects if each.stack_id not in cached] or suspects, key=lambda c: c.stack):
+        sizes[trial.subject.where(call)] += call.size
+        stacks.setdefault(trial.subject.where(call), call.stack)
+    message = f"{format_size(size)} of {pool}'s pool was still in use when the test had ended"
+    finding = Finding("leak", message, evidence=_evidence(trial.run, pool))
+    if lines := [f"{format_size(part)} from {line}" for line, part in sizes.most_common(_LINES_OF_A_POOL)]:
+        finding.message += f": {lines[0]}"
+        finding.stack = stacks[sizes.most_common(1)[0][0]]
+        finding.details = f"Also {', '.join(lines[1:])}" if lines[1:] else ""
+    yield finding
 
 
 def _evidence(run: Run, holder: str) -> str:

@@ -28,7 +28,7 @@ _LINKING = ["-pthread", "-ldl", "-Wl,-Bsymbolic,-z,nodelete,-z,separate-code,--d
 
 def build_driver(target: Path, flags: Sequence[str] = ()) -> None:
     """Build the stand-in for libcuda.so.1, which also holds the shim. Raises OSError or CalledProcessError."""
-    _build(target, DRIVER, _driver_symbols(), ["whole_shim.c", "catalog.c", DRIVER_LINK, *flags])
+    _build(target, DRIVER, _driver_symbols(), ["-fexceptions", "whole_shim.c", "catalog.c", DRIVER_LINK, *flags])
 
 
 def build_runtime(target: Path, flags: Sequence[str] = ()) -> None:

@@ -42,6 +42,7 @@ def header(symbols: Exports) -> str:
         **{f"factor_{role}": index for index, role in enumerate(SIZE_ROLES)},
         **{f"node_{each.name}": each.value for each in NodeType},
         "not_found": status.NOT_FOUND,
+        "out_of_memory": find_error("oom").number,
         "not_ready": status.NOT_READY,
         "per_thread_stream": PER_THREAD_STREAM,
         "max_firings": MAX_FIRINGS,

@@ -30,6 +30,7 @@ def encode(fault: Fault, matcher_address: Callable[[], bytes] = matcher.address)
         all_fallible=scope.all_fallible,
         library=sum(1 << index for index, each in enumerate(LIBRARIES) if each.name == scope.library),
         needs=scope.needs.value if scope.needs else 0,
+        reaches_pools=fault.reaches_pools,
         is_for_one_stack=fault.stack is not None,
         twin_skipped=fault.twin == Twin.SKIPPED,
         twin_performed=fault.twin == Twin.PERFORMED,

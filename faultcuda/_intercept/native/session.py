@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -34,6 +34,9 @@ _PARAMETERS: dict[str, list[Any]] = {
     "note_acquired": [_WORD, _WORD, _WORD],
     "note_released": [_WORD, _WORD],
     "name_thread": [_WORD, ctypes.c_char_p],
+    "begin_request": [_WORD],
+    "end_request": [_WORD],
+    "request_at": [_WORD],
     "capture_number": [],
     "quiet": [],
     "trace": [],
@@ -77,6 +80,10 @@ class Native:
         self.errors = self._trace.head
         """Both shims read and write its `sticky` and `pending`."""
         self._thread = _Thread(shim)
+        self.begin_request: Callable[[int], int] = shim.faultcuda_begin_request
+        """Takes the size that a pool was asked for, and returns 0 if a fault refuses it."""
+        self.end_request: Callable[[int], object] = shim.faultcuda_end_request
+        """Takes the address that the pool gave, or 0."""
         self.is_in_command = bool(self._trace.head.in_command)
         """Whether `environment` set this process up. Then whoever started it reads the trace."""
         self._inherited = inherited_specs()
@@ -157,6 +164,14 @@ class Native:
     def survivors(self) -> list[Call]:
         """Return what native code has acquired since `begin`, and not released."""
         return self._trace.survivors()
+
+    def watch_torch_allocator(self) -> bool:
+        """Make each of PyTorch's allocations a request. Return whether that could be done."""
+        return bool(ctypes.CFUNCTYPE(ctypes.c_bool)(("faultcuda_watch_torch_allocator", self._shim))())
+
+    def requests_at(self, addresses: Iterable[int]) -> list[Call]:
+        """Return the requests since `begin` that were given these blocks of a pool."""
+        return [self._trace.request(event) for event in map(self._shim.faultcuda_request_at, addresses) if event]
 
     def observe(self) -> Run:
         """Return what happened since `begin`, but for the survivors."""

@@ -137,6 +137,9 @@ class Trace:
         errors = (each.event for each in log.real_errors[real_errors : log.real_error_count])
         return [self._event(each) for each in (*errors, *steps)]
 
+    def request(self, event: int) -> Call:
+        return self._event(self._record("event", event))
+
     def frames(self, site: int) -> tuple[RawFrame, ...]:
         if site and site not in self._stacks:
             record = self._record("site", site)

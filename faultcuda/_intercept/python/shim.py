@@ -1,9 +1,10 @@
 """The state that all wrapped functions share, kept as CUDA would keep it."""
 
 import gc
+import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
@@ -83,6 +84,8 @@ class Shim:
         """For each resource whose release was failed, the function and the arguments that would make it."""
         self.charges: dict[tuple[Kind, int], list[Tally]] = {}
         """For each allocation, the budgets that it is on."""
+        self.blocks_in_use: dict[str, Callable[[], Iterable[int]]] = {}
+        """By a pool's name, how to list the addresses that it has handed out."""
         self.collecting: int | None = None
         """The thread that the cycle collector is running on."""
         self._asides = self._whole_stack_requests = 0
@@ -230,6 +233,11 @@ class Shim:
         self.ledger.books[kind].acquire((site, handle, size, self.log.owner, 0))
         if self.native:
             self.native.note_acquired(kind.name, handle, 0)
+
+    def note_unmodelled(self, text: str) -> None:
+        """Record what the simulator refused native code, which is given only a status."""
+        if self.log.note_refusal(text) and not (self.native and self.native.is_in_command):
+            os.write(2, f"faultcuda: {text}\n".encode(errors="replace"))
 
     def set_last_error(self, error: Error, firing: Firing | None = None) -> None:
         self.injected.last = (error, firing, len(self.log.trace))

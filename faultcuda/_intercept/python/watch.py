@@ -181,6 +181,7 @@ class Watch:
             part.absorb(self._children.read())
         part.survivors = self.live()
         part.pool_growth = self._pool_growth()
+        part.pool_survivors = [(pool, call) for pool, _ in part.pool_growth for call in self._survivors_in(pool)]
         part.timeline += log.take_timeline() if log.run.fired or part.fired else []
         part.late_releases += map(call_of, log.late)
         part.open_captures += [site.call for site in shim.captures.values()]
@@ -218,6 +219,14 @@ class Watch:
             return []
         growth = ((name, used - self._pools.get(name, 0)) for name, used in self._empty_pools().items())
         return [(name, size) for name, size in growth if size > 0]
+
+    def _survivors_in(self, pool: str) -> list[Call]:
+        by_stack: dict[str, Call] = {}
+        if self._native and pool in self.shim.blocks_in_use:
+            for call in self._native.requests_at(self.shim.aside(self.shim.blocks_in_use[pool])):
+                earlier = by_stack.get(call.stack_id)
+                by_stack[call.stack_id] = replace(earlier, size=earlier.size + call.size) if earlier else call
+        return list(by_stack.values())
 
     def _last_error(self) -> str:
         if last := getattr(self.shim.injected, "last", None):

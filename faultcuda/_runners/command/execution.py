@@ -13,7 +13,7 @@ from faultcuda._isolation import Workspace
 from faultcuda._records import Outcome, Run, to_json
 from faultcuda._runners import devices
 from faultcuda._runners.endings import children_of_command, describe_ending, last_words
-from faultcuda._runners.setup import Setup
+from faultcuda._runners.setup import Setup, adapters
 
 from . import simulator
 from .invocation import Invocation
@@ -32,8 +32,9 @@ class Execution:
     def environment(self, *, is_trial: bool, guard: Path | None = None) -> dict[str, str]:
         setup, folder = self.setup, self.workspace.folder
         self.workspace.reset()
+        options = replace(setup.options, inject=self.specs)
         job = CommandJob(
-            str(folder), setup.device, replace(setup.options, inject=self.specs), is_trial, str(guard or "")
+            str(folder), setup.device, options, is_trial, str(guard or ""), [*adapters(setup.hooks).items()]
         )
         given = self.invocation.environment
         python_path = os.pathsep.join(filter(None, [str(_SITE), given.get("PYTHONPATH")]))

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import TracebackType
 
 from faultcuda._faults import EXIT, parse_spec
+from faultcuda._frameworks import adapt_on_import
 from faultcuda._intercept.python import Watch, installed, watch_exit
 from faultcuda._isolation import FileGuard, Workspace
 from faultcuda._options import Options
@@ -27,6 +28,7 @@ class CommandJob:
     whole_stacks: bool
     guard: str
     """In a trial, the folder that keeps the originals of the files that it changes."""
+    adapters: list[tuple[str, str]]
 
 
 def start() -> None:
@@ -40,6 +42,7 @@ def start() -> None:
     if job.guard:
         FileGuard(Path(job.guard)).watch(workspace.report_failure)
     watch = Watch(activate(job.options, job.device), journal=journal, whole_stacks=job.whole_stacks)
+    adapt_on_import(watch.shim, dict(job.adapters))
     faults = [fault for spec in job.options.inject for fault in parse_spec(spec).faults]
     watch.arm(fault for fault in faults if fault.calls != EXIT)
     watch.arm_until(_UNTIL_EXIT, [each for spec in job.options.inject for each in parse_spec(spec).conditions])

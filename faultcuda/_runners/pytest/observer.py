@@ -15,15 +15,18 @@ import pytest
 from faultcuda._compat import pytest_internals
 from faultcuda._compat.pluggy_internals import hook_dispatcher
 from faultcuda._faults import Condition, Fault
+from faultcuda._frameworks import adapt_on_import
 from faultcuda._intercept.python import Shim, Watch
 from faultcuda._judging import empty_pools
 from faultcuda._options import Options
 from faultcuda._records import Outcome, Raised, Run
 from faultcuda._records.python_frames import record_exception
+from faultcuda._runners.setup import adapters
 
 from . import doctests
 from .inspector import Inspector
 from .items import MarkSettings, own_code
+from .notices import Notices
 
 _WORST_FIRST = (Outcome.FAILED, Outcome.XFAILED, Outcome.SKIPPED, Outcome.XPASSED, Outcome.PASSED)
 
@@ -60,6 +63,8 @@ class Observer:
         self._hooks = hooks
         self._names_caches = bool(options.caches)
         shim.bounds.runner = hook_dispatcher()
+        self._notices = Notices(config)
+        adapt_on_import(shim, adapters(hooks), self._notices.say)
         config.pluginmanager.register(self)
 
     @contextmanager
@@ -100,6 +105,7 @@ class Observer:
             hooks.parse_hookimpl_opts(plugin, name) for name in vars(hooks.hook) if hasattr(plugin, name)
         ):
             hooks.register(plugin, f"pytest-{id(plugin)}")
+            adapt_on_import(self.shim, adapters(hooks), self._notices.say)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:

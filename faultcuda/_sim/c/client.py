@@ -12,7 +12,7 @@ from faultcuda._intercept.native.library import FALLS_BACK_TO_CPU
 from faultcuda._sim.c.functions import CFunction, c_function
 from faultcuda._sim.c.registrations import FatBinary, add_registration
 from faultcuda._sim.c.wire import LIBRARY_CALL, NOT_STARTED, REGISTRATION, BridgeRequest
-from faultcuda._sim.frameworks import adapted
+from faultcuda._sim.frameworks import admitted
 from faultcuda._sim.host import Thread
 from faultcuda._sim.model.lock import LOCK
 from faultcuda._sim.model.machine import Machine
@@ -155,7 +155,7 @@ class Client:
         NVIDIA's own runtime, wherever it is linked, gives itself away by asking for the driver's private tables.
         """
         name = caller.rpartition("/")[2]
-        lack_an_adapter = (pattern for package, pattern in _BINARIES.items() if package not in adapted)
+        lack_an_adapter = (pattern for package, pattern in _BINARIES.items() if package not in admitted)
         if re.search("|".join([FALLS_BACK_TO_CPU, *lack_an_adapter]), caller.rpartition("-packages")[2]):
             return Answer(self._set_last_error(is_in_runtime(symbol), NO_DEVICE))
         if symbol != "cuGetExportTable":

@@ -355,6 +355,7 @@ static bool is_teardown(const struct function *function) {
 static bool is_always_counted(const struct call *call) {
     const unsigned effects = call->hook->function->effects;
     if (effects & INFALLIBLE) return effects & READS_LAST_ERROR;
+    if (is_for_a_pool(call->hook->function)) return false;
     /* With its stack, runtime_queries.py can tell whose call it is. */
     return !may_be_runtime_query(call) || LOAD(trace->whole_stacks);
 }
@@ -372,6 +373,17 @@ static __attribute__((noinline)) int follow(const struct call *call, bool counte
     return perform(call, &facts, releases);
 }
 
+static bool is_watching(void) { return !(LOAD(may_be_quiet) && quiet) && !LOAD(trace->paused); }
+
+bool is_request_failed(const struct call *call, struct facts *facts) {
+    if (LOAD(trace->lost) || !is_watching() || !(any_rule() || LOAD(trace->whole_stacks))) return false;
+    if (!LOAD(is_published)) publish();
+    *facts = read_facts(call);
+    facts->site = count_with_stack(call, facts);
+    int status;
+    return is_failed(call, facts, false, &status) && status;
+}
+
 static uint64_t take_call(const struct call *call) {
     struct hook *hook = call->hook;
     const struct function *function = hook->function;
@@ -380,7 +392,8 @@ static uint64_t take_call(const struct call *call) {
     /* NVIDIA's compilers try the driver for their cache, and do as well without it. */
     if (LOAD(trace->lost) || (hook->initializes && is_compiler(call->caller))) return forward(call);
     if (function->effects & REVEALS_RUNTIME) note_runtime(call->caller);
-    bool counted = !(LOAD(may_be_quiet) && quiet) && !LOAD(trace->paused) && !is_teardown(function);
+    if (is_for_a_pool(function) && is_request_refused()) return OUT_OF_MEMORY;
+    bool counted = is_watching() && !is_teardown(function);
     bool watched = function->role || function->effects & WATCHED || (function->effects & LAUNCHES_GRAPH && has_memory_nodes());
     bool may_fail = LOAD(hook->rules) | LOAD(trace->sticky) | LOAD(trace->pending);
     counted = counted && (is_always_counted(call) || LOAD(hook->rules));

@@ -181,6 +181,7 @@ struct rule {
     uint64_t all_fallible;
     uint64_t library; /* A bit for the library whose calls it fails. */
     uint64_t needs;   /* The effect through which a call that succeeds reports the error. */
+    uint64_t reaches_pools;
     uint64_t is_for_one_stack; /* As a sweep's are. What follows from it then stays out of the libraries. */
     uint64_t twin_skipped;
     uint64_t twin_performed;

@@ -42,6 +42,7 @@ static bool is_named(const struct rule *rule, const struct hook *hook) {
 /* Whether the rule covers this call, as in `CallSet.holds`. With no site, whether it may cover any call of the hook. */
 static bool is_in_scope(const struct rule *rule, const char *family, const struct hook *hook, const struct site *site) {
     if (rule->needs & ~hook->function->effects) return false;
+    if (hook->function->effects & ASKS_A_POOL && !rule->reaches_pools) return false;
     if (rule->library) return rule->library >> hook->function->library & 1 && !(hook->function->effects & INFALLIBLE);
     if (rule->all_fallible) return !(hook->function->effects & INFALLIBLE) && !(site && site->may_be_runtime_query);
     return (*family && !strcmp(family, hook->function->family) && !(site && site->frees_null)) || is_named(rule, hook);
@@ -202,6 +203,7 @@ static bool selects_thread(const struct rule *rule) {
 
 static bool is_due(uint64_t slot, const struct hook *hook, struct facts *facts) {
     struct rule *rule = slots[slot].rule;
+    if (rule->reaches_pools && !rule->is_for_one_stack && is_for_a_pool(hook->function)) return false;
     bool spreads = rule->onward && LOAD(rule->matches) >= rule->nth && !(rule->is_for_one_stack && facts->site->is_in_library);
     if (spreads && is_in_scope(rule, rule->onward_family, hook, facts->site)) return true;
     if (!is_in_scope(rule, rule->family, hook, facts->site) || facts->size < rule->min_size) return false;

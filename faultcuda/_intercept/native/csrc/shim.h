@@ -115,9 +115,17 @@ PUBLIC void faultcuda_add_hook(struct hook *, const char *symbol, void *real);
 PUBLIC uint64_t faultcuda_call(const struct call *);
 void enlist_hook(struct hook *);
 uint64_t forward(const struct call *);
+bool is_request_failed(const struct call *, struct facts *); /* One to a pool. It has no site unless a run needs one. */
 void note_left_error(void);
 void end_round(void);
 extern struct hook *all_hooks;
+
+/* pools.c and torch_allocator.c: requests to a framework's caching allocator. None of it may have the lock. */
+
+bool begin_request(uint64_t size, uintptr_t stack, uintptr_t caller); /* Returns whether the pool is to serve it. */
+PUBLIC void faultcuda_end_request(uint64_t address);                  /* 0 if the pool gave nothing. */
+bool is_for_a_pool(const struct function *); /* Whether it allocates while this thread is in a request. */
+bool is_request_refused(void);
 
 /* conditions.c: what a condition does around a call. None of it may have the lock. */
 

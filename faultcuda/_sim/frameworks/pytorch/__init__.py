@@ -17,15 +17,11 @@ from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
 from faultcuda._intercept.native.library import NVML, RUNTIME
 from faultcuda._isolation import is_own_fork
-from faultcuda._sim.frameworks.caches import cache_folder
 from faultcuda._sim.model.machine import Machine
 
-TRIED = ("2.11", "2.14")
 
-
-def adapt(torch: Any, note: Callable[[str], None]) -> bool:
-    if not (getattr(getattr(torch, "version", None), "cuda", None) and hasattr(torch.library, "get_kernel")):
-        return False
+def simulate(torch: Any, note: Callable[[str], None]) -> None:
+    """`note` is told of each operator that is not modelled."""
     from .operators import replace_kernels
 
     replace_kernels(note)
@@ -36,12 +32,10 @@ def adapt(torch: Any, note: Callable[[str], None]) -> bool:
         getattr(torch.backends.cuda, f"enable_{kind}_sdp")(False)
     _prepare_compiler()
     _survive_own_forks(torch)
-    return True
 
 
 def _prepare_compiler() -> None:
     """Some operators compile their kernels. PyTorch preloads NVRTC's other half only if it sees NVIDIA's runtime."""
-    os.environ["PYTORCH_KERNEL_CACHE_PATH"] = cache_folder("torch")
     with suppress(DynamicLibNotFoundError):
         for builtins in Path(load_nvidia_dynamic_lib("nvrtc").abs_path or "").parent.glob("libnvrtc-builtins.so.*.*"):
             ctypes.CDLL(str(builtins))

@@ -1,0 +1,40 @@
+"""What several adapters need."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from faultcuda._intercept.native import Native
+from faultcuda._intercept.python import Shim, installed
+
+
+def shims() -> tuple[Shim, Native]:
+    """An adapter runs only where both are installed."""
+    shim = installed()
+    assert shim
+    assert shim.native
+    return shim, shim.native
+
+
+@contextmanager
+def admitting(package: str, device: str) -> Iterator[None]:
+    """Let a package's binaries find the simulator, unless the block fails. It may look as it is imported."""
+    if device != "sim":
+        yield
+        return
+    from faultcuda._sim.frameworks import admitted
+
+    admitted.add(package)
+    try:
+        yield
+    except Exception:
+        admitted.remove(package)
+        raise
+
+
+def cache_folder(package: str) -> str:
+    """Return where to keep kernels that were compiled for the simulator, away from those that a GPU uses."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "faultcuda", package)
+    folder.mkdir(parents=True, exist_ok=True)
+    return str(folder)
