@@ -9,8 +9,13 @@ from .imports import adapt_on_import
 
 __all__ = ["ADAPTERS", "adapt_on_import"]
 
-ADAPTERS = {
-    "torch": f"{__name__}.pytorch",
-    **{package: f"{__name__}.{package}" for package in ("cupy", "pycuda", "tinygrad")},
-    **dict.fromkeys(("jax", "rmm", "warp"), f"{__name__}.gpu_only"),
+_MODULES = {
+    "cupy": "cupy",
+    "jax": "gpu_only",
+    "pycuda.compiler": "pycuda",
+    "rmm": "rmm",
+    "tinygrad": "tinygrad",
+    "torch": "pytorch",
+    "warp": "gpu_only",
 }
+ADAPTERS = {package: f"{__name__}.{module}" for package, module in _MODULES.items()}

@@ -1,14 +1,17 @@
-"""The packages that the simulator cannot reach."""
+"""The packages that the simulator cannot run. Their binaries are told that there is no device."""
 
 from collections.abc import Callable, Iterator
 from types import ModuleType
 
-_STRIPPED = "it has a stripped copy of CUDA's runtime, which faultcuda cannot stand in for"
-_REASONS = {"jax": "its compiler makes only machine code", "rmm": _STRIPPED, "warp": _STRIPPED}
+from .support import needs_a_gpu
+
+_CAUSES = {
+    "jax": "its compiler gives only machine code",
+    "warp": "its CUDA runtime is stripped, so its built-in kernels cannot be found",
+}
 
 
 def adapt(package: ModuleType, device: str, say: Callable[[str], None]) -> Iterator[None]:
     if device == "sim":
-        name = package.__name__
-        say(f"{name} cannot use the simulator: {_REASONS[name]}. Its CUDA code needs a GPU (device=gpu).")
+        say(needs_a_gpu(package.__name__, _CAUSES[package.__name__]))
     yield

@@ -67,6 +67,7 @@ class ImportWatcher:
 
         if not tested:
             return
+        name = name.partition(".")[0]
         found = str(getattr(package, "__version__", "") or version(name))
         if not any(f"{found}.".startswith(f"{each}.") for each in tested):
             self.say(f"it was tested with {name} {' and '.join(tested)}, and this is {found}.")

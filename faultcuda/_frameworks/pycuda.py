@@ -1,6 +1,5 @@
-"""PyCUDA. It has nvcc make cubins, which hold their PTX only if they have line information."""
+"""PyCUDA's compiler. It has nvcc make cubins, which hold their PTX only if they have line information."""
 
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,8 +8,12 @@ from .support import cache_folder
 TESTED = ("2026.1",)
 
 
-def adapt(pycuda: Any, device: str, say: Callable[[str], None]) -> Iterator[None]:
-    if device == "sim":
-        os.environ["PYCUDA_CACHE_DIR"] = cache_folder("pycuda")
-        os.environ["PYCUDA_DEFAULT_NVCC_FLAGS"] = f"{os.environ.get('PYCUDA_DEFAULT_NVCC_FLAGS', '')} -lineinfo"
+def adapt(compiler: Any, device: str, say: Callable[[str], None]) -> Iterator[None]:
     yield
+    compile_plain = compiler.compile_plain
+
+    def compile_with_ptx(source: str, options: list[str], keep: bool, nvcc: str, cache: Any, *target: str) -> Any:
+        return compile_plain(source, [*options, "-lineinfo"], keep, nvcc, cache and cache_folder("pycuda"), *target)
+
+    if device == "sim":
+        compiler.compile_plain = compile_with_ptx

@@ -33,6 +33,10 @@ def admitting(package: str, device: str) -> Iterator[None]:
         raise
 
 
+def needs_a_gpu(package: str, cause: str) -> str:
+    return f"{package} cannot use the simulator: {cause}. Its CUDA code needs a GPU (device=gpu)."
+
+
 def cache_folder(package: str) -> str:
     """Return where to keep kernels that were compiled for the simulator, away from those that a GPU uses."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "faultcuda", package)

@@ -19,7 +19,9 @@ STAND_IN, RUNTIME_STAND_IN, BRIDGE = (
 )
 LOOPS, NVML = (Path(__file__).with_name(f"{name}.so") for name in ("loops", "nvml"))
 
-FALLS_BACK_TO_CPU = "/(jaxlib|jax_plugins|tensorflow)/|/cuda/bindings/.*runtime|/lib(nvrtc|nvJitLink|nvvm)[^/]*$"
+FALLS_BACK_TO_CPU = (
+    "/(jaxlib|jax_plugins|tensorflow|warp/bin)/|/cuda/bindings/.*runtime|/lib(nvrtc|nvJitLink|nvvm)[^/]*$"
+)
 """The binaries that cannot use the simulator, and work without a GPU. Both Python and C read this pattern."""
 
 # In a process of its own, because whichever library is loaded first gets the name.

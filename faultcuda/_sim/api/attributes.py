@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from faultcuda._sim.model.code import KernelLaunch
+from faultcuda._catalog import NodeType
 from faultcuda._sim.model.enums import LaunchAttribute
 from faultcuda._sim.model.graphs import Node
 from faultcuda._sim.status import require
@@ -49,7 +49,7 @@ def copy_of_stream(call: ApiCall, target: int, source: int) -> None:
 
 def _kernel_node(call: ApiCall, handle: int) -> Node:
     node = call.get(Node, handle)
-    require(isinstance(node.work, KernelLaunch))
+    require(node.work.node_type == NodeType.KERNEL)
     return node
 
 

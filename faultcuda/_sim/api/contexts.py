@@ -50,6 +50,13 @@ def destroy(call: ApiCall, handle: int) -> None:
         call.thread.contexts.pop()
 
 
+@api("cuCtxDetach", needs=Needs.DRIVER)
+def detach(call: ApiCall, handle: int) -> None:
+    """Drop the current context's one use, since cuCtxAttach, which would add another, is not modelled."""
+    require(call.context.handle == handle, INVALID_CONTEXT)
+    destroy(call, handle)
+
+
 @api("cuCtxGetCurrent", needs=Needs.DRIVER)
 def current(call: ApiCall) -> int:
     return int(call.thread.contexts[-1].handle) if call.thread.contexts else 0

@@ -8,6 +8,7 @@ from faultcuda._sim.status import INVALID_DEVICE, NOT_INITIALIZED, require
 from faultcuda._sim.table import ApiCall, Needs, Struct, api
 
 DEVICE_NAME = b"faultcuda simulator"
+UUID_PATTERN = b"faultcuda-sim-%02d"
 _ATTRIBUTES = range(1, max(int(CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX), 148))
 
 
@@ -71,7 +72,7 @@ def _in_buffer(text: bytes, length: int, padding: bytes = b" ") -> bytes:
 
 @api("cuDeviceGetUuid", needs=Needs.DRIVER)
 def uuid(call: ApiCall, ordinal: int) -> dict[str, Any]:
-    return {"bytes": b"faultcuda-sim-%02d" % call.device(ordinal).ordinal}
+    return {"bytes": UUID_PATTERN % call.device(ordinal).ordinal}
 
 
 @api("cuDeviceTotalMem", needs=Needs.DRIVER)

@@ -99,6 +99,13 @@ def launch_kernel(call: ApiCall, handle: int, gx: int, gy: int, gz: int, bx: int
     launch(call, handle, (gx, gy, gz), (bx, by, bz), shared, stream, table, extra)
 
 
+@api("cuFuncSetBlockShape")
+def set_block_shape(call: ApiCall, handle: int, x: int, y: int, z: int) -> None:
+    """PyCUDA calls this before cuLaunchKernel. Only cuLaunchGrid, which is not modelled, would use the shape."""
+    function = function_in(call, handle)
+    require(min(x, y, z) > 0 and x * y * z <= attributes_of(function)[MAX_THREADS])
+
+
 @api("cuLaunchCooperativeKernel")
 def launch_together(
     call: ApiCall, handle: int, gx: int, gy: int, gz: int, bx: int, by: int, bz: int, *rest: int

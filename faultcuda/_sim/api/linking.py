@@ -30,7 +30,7 @@ def _add(call: ApiCall, handle: int, image: bytes) -> None:
 
     link, capability = call.get(Link, handle), call.context.device.capability
     if image.startswith(_ARCHIVE):
-        if b"cudaCG" not in image:  # cudadevrt, whose functions are refused only if a kernel calls them
+        if b"cuda_device_runtime.o" not in image:  # cudadevrt, whose functions are refused only if a kernel calls them
             raise Unmodelled("The simulator cannot link a static library. Add its PTX, or run this on a GPU.")
         return
     text = ptx_of(image, capability)

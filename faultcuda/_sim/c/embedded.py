@@ -10,6 +10,7 @@ from cuda.bindings.runtime import cudaError_t, cudaGetErrorString
 
 from faultcuda._errors import InternalError, describe_failure
 from faultcuda._sim.c.client import Client
+from faultcuda._sim.c.nvml import load_nvml
 from faultcuda._sim.c.wire import BridgeRequest
 from faultcuda._sim.host import Host
 from faultcuda._sim.status import NOT_SUPPORTED
@@ -50,3 +51,4 @@ def embed(bridge: CDLL, note: Callable[[str], None]) -> None:
     # cuda-bindings has a runtime of its own, which looks for a driver once, even to word an error. Let it find none.
     cudaGetErrorString(cudaError_t(0))
     client, Host.bridge = Client(sys.executable), bridge
+    load_nvml()

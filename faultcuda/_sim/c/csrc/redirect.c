@@ -18,7 +18,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MAX_ENTRY_POINTS = 2048 };
+enum { MAX_ENTRY_POINTS = 2048, ROOM_FOR_A_JUMP = 16 };
 
 struct file {
     const char *data;
@@ -115,6 +115,21 @@ static void redirect_entry_points(const struct dl_phdr_info *binary, struct symb
     }
     if (count) write_jumps(binary, jumps, count);
     free(jumps);
+    dlerror();
+}
+
+/* stripped.py has found these in a binary. Each calls a profiler, so none is too short for a jump. */
+PUBLIC void faultcuda_redirect_stripped(const char *path, const char **names, const size_t *offsets, int count, int version) {
+    void *stand_in = dlopen(own_path(), RTLD_LAZY | RTLD_NOLOAD), *loaded = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    struct link_map *map;
+    struct dl_phdr_info binary;
+    if (!loaded || dlinfo(loaded, RTLD_DI_LINKMAP, &map) || !find_binary(map->l_ld, 0, &binary)) return (void)dlerror();
+    struct jump jumps[count];
+    size_t used = 0;
+    for (int i = 0; i < count; i++)
+        if ((jumps[used].target = stand_in_for(stand_in, names[i], version)))
+            jumps[used].function = (char *)map->l_addr + offsets[i], jumps[used++].size = ROOM_FOR_A_JUMP;
+    write_jumps(&binary, jumps, used);
     dlerror();
 }
 

@@ -15,9 +15,8 @@ from typing import Any
 
 from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
-from faultcuda._intercept.native.library import NVML, RUNTIME
+from faultcuda._intercept.native.library import RUNTIME
 from faultcuda._isolation import is_own_fork
-from faultcuda._sim.model.machine import Machine
 
 
 def simulate(torch: Any, note: Callable[[str], None]) -> None:
@@ -25,7 +24,6 @@ def simulate(torch: Any, note: Callable[[str], None]) -> None:
     from .operators import replace_kernels
 
     replace_kernels(note)
-    ctypes.c_uint.in_dll(ctypes.CDLL(str(NVML)), "faultcuda_device_count").value = len(Machine.current.devices)
     # With these off, convolution and attention are made of operators that have CPU kernels.
     torch.backends.cudnn.enabled = False
     for kind in "flash", "mem_efficient", "cudnn":

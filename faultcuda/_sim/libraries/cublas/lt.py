@@ -59,6 +59,8 @@ _WIDE = {"MatrixLayout": {2, 3, 4, 6, 7}, "MatmulDesc": {8, 10, 11, 12, 13, 14, 
 """The attributes that have eight bytes."""
 _UNMODELLED = {"MatrixLayout": {7, 8}, "MatmulDesc": {5, 17, 18, 19, 20, 21, 36}}
 """The attributes that change the result, unless they are zero: planes, pointer arrays, a transposed C, and scales."""
+_CAPABILITIES = {0: 0, 3: 1, 4: 1}
+"""The one algorithm does not split K, takes strided batches, and can put its result elsewhere than in C."""
 _DESCRIPTOR = rf"cublasLt(?P<descriptor>{'|'.join(_DEFAULTS)})"
 
 
@@ -134,6 +136,17 @@ def _suggest(call: LibraryCall) -> None:
     call.require(call.requestedalgocount > 0, "requestedalgocount")
     call.write("heuristicresults", pack("64xQif16x", 0, 0, 1))
     call.write("returnalgocount", 1)
+
+
+@routine(r"cublasLtMatmulAlgoCapGetAttribute")
+def _capability(call: LibraryCall) -> None:
+    if call.attr not in _CAPABILITIES:
+        raise call.unmodelled(f"for the attribute {call.attr}")
+    call.require(call.sizeinbytes in (0, 4), "sizeinbytes")
+    if call.sizeinbytes:
+        call.write("buf", pack("i", _CAPABILITIES[call.attr]))
+    if call.sizewritten:
+        call.write("sizewritten", 4)
 
 
 @routine(r"cublasLtMatmul")
