@@ -16,6 +16,7 @@ _MODULES = {
     "rmm": "rmm",
     "tinygrad": "tinygrad",
     "torch": "pytorch",
+    "triton": "triton",
     "warp": "gpu_only",
 }
 ADAPTERS = {package: f"{__name__}.{module}" for package, module in _MODULES.items()}

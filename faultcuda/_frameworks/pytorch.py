@@ -22,6 +22,8 @@ def adapt(torch: Any, device: str, say: Callable[[str], None]) -> Iterator[None]
             from faultcuda._sim.frameworks import pytorch
 
             os.environ["PYTORCH_KERNEL_CACHE_PATH"] = cache_folder("torch")
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache_folder("torchinductor")
+            os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # Its other processes would have no simulator.
             pytorch.simulate(torch, shim.note_unmodelled)
             say(_NUMBERS)
     if torch.__version__ >= _OLDEST_ALLOCATOR and native.watch_torch_allocator():
