@@ -26,9 +26,8 @@ def adapt_on_import(shim: Shim, adapters: Mapping[str, str], say: Callable[[str]
         return
     lead_ctypes_to_the_stand_in()
     sys.meta_path.insert(0, watcher := ImportWatcher(shim.device.name, dict(adapters), say))
-    # For the simulator it is too late, since such a package has loaded NVIDIA's runtime.
-    for name in adapters.keys() & sys.modules.keys() if shim.device.name == "gpu" else ():
-        watcher.run(name, lambda _: None, sys.modules[name])
+    for name in sorted(adapters.keys() & sys.modules.keys()):
+        watcher.run(name, lambda _: None, sys.modules[name])  # pytest 9.2 imports what `filterwarnings` names first.
 
 
 class ImportWatcher:

@@ -23,9 +23,10 @@ def admitting(package: str, device: str) -> Iterator[None]:
     if device != "sim":
         yield
         return
-    from faultcuda._sim.frameworks import admitted
+    from faultcuda._sim.frameworks import admitted, redirect_loaded
 
     admitted.add(package)
+    redirect_loaded(package)
     try:
         yield
     except Exception:

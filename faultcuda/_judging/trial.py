@@ -137,7 +137,7 @@ class Trial:
 
     def is_in_a_pool(self, stack: Stack) -> bool:
         """Return whether it is the stack of a tensor that outlived the run."""
-        return any(call.stack == stack for _, call in self.run.pool_survivors)
+        return any(call.stack == stack for call in self.run.pool_survivors)
 
     @property
     def exits(self) -> bool:

@@ -204,8 +204,8 @@ class Run:
     """The same trial with the call performed, but reporting the error."""
     scoped_faults: list[ScopedFault] = field(default_factory=list)
     """Their specs are in `faults` too."""
-    pool_survivors: list[tuple[str, Call]] = field(default_factory=list)
-    """For each pool that grew, this run's requests that were still in use: one for each stack, with their sum."""
+    pool_survivors: list[Call] = field(default_factory=list)
+    """The requests still in use in each pool that grew, summed by stack. Their `resource` is the pool's name."""
 
     @classmethod
     def of_refusals(cls, messages: list[str]) -> "Run":

@@ -41,11 +41,11 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
 
 def _left_in_pool(trial: Trial, pool: str, size: int) -> Iterator[Finding]:
     """One lost exception can hold a whole model, so a pool has one finding. It blames the line that holds most."""
-    held = [call for name, call in trial.run.pool_survivors if name == pool]
+    held = [call for call in trial.run.pool_survivors if call.resource == pool]
     suspects = [call for call in held if not _is_named_cache(trial, call)]
     if held and not suspects:
         return
-    cached = {call.stack_id for _, call in trial.control.pool_survivors} if trial.control else ()
+    cached = {call.stack_id for call in trial.control.pool_survivors} if trial.control else ()
     sizes, stacks = Counter[str](), dict[str, tuple[Frame, ...]]()
     for call in sorted([each for each in suspects if each.stack_id not in cached] or suspects, key=lambda c: c.stack):
         sizes[trial.subject.where(call)] += call.size

@@ -193,11 +193,15 @@ class Native:
         """Return the name of this thread's last error in a runtime that is loaded as a library, if it has one."""
         return next((status_error(status).name for status in self._ask_runtimes("cudaPeekAtLastError") if status), "")
 
-    def _ask_runtimes(self, function: str) -> list[int]:
+    def send_registrations(self) -> None:
+        """Have the simulator read which kernels the loaded binaries hold. It does so at any call, even this."""
+        self._ask_runtimes("cudaGetErrorName", 0)
+
+    def _ask_runtimes(self, function: str, *arguments: int) -> list[int]:
         statuses = []
         for name in RUNTIME.file_names:
             with suppress(OSError, AttributeError):
-                statuses.append(self.quietly(ctypes.CDLL(name, os.RTLD_NOLOAD)[function])())
+                statuses.append(self.quietly(ctypes.CDLL(name, os.RTLD_NOLOAD)[function])(*arguments))
         return statuses
 
     def keep_in(self, folder: Path) -> None:

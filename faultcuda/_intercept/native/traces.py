@@ -4,7 +4,6 @@ import ctypes
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -26,9 +25,10 @@ from faultcuda._records import (
     Stack,
 )
 
+from .described_stacks import describe_all
 from .layout import struct
 from .runtime_queries import is_runtime_query
-from .stacks import RawFrame, describe_stack, is_pooled, preload_symbols, shortened, stack_id
+from .stacks import RawFrame, is_pooled
 from .symbols import demangle
 
 _REWRITTEN = "the copy queued at {0} had not run when the host wrote to its source, before the call at {1}"
@@ -48,12 +48,6 @@ def merge(parts: Iterable[Reached]) -> list[Reached]:
         count, after_fault = before.count + part.count, before.after_fault + part.after_fault
         merged[key] = Reached(before.call, count, part.released_from or before.released_from, after_fault)
     return list(merged.values())
-
-
-@lru_cache(maxsize=4096)
-def _describe(function: str, frames: tuple[RawFrame, ...]) -> tuple[Stack, str]:
-    """Each trial of a test has much the same stacks."""
-    return shortened(describe_stack(frames)), stack_id(function, frames)
 
 
 class Trace:
@@ -82,7 +76,7 @@ class Trace:
         if self.head.lost:
             return Run(internal_errors=[f"the native shim stopped watching CUDA calls: {os.strerror(self.head.lost)}"])
         sites = dict(self._chain("site", log.reached, "reached_before"))
-        preload_symbols({frame for site in sites if site not in self._calls for frame in self.frames(site)})
+        self._describe([site for site in sites if site not in self._calls])
         sites = {p: s for p, s in sites.items() if not (s.may_be_runtime_query and self._is_runtime_query(p))}
         reached = merge(self._reached(p, s) for p, s in reversed(sites.items()))
         return Run(
@@ -236,17 +230,22 @@ class Trace:
 
     def _call(self, pointer: int) -> Call:
         if pointer not in self._calls:
-            site, frames, function = self._record("site", pointer), self.frames(pointer), describe(self._name(pointer))
+            self._describe([pointer])
+        return self._calls[pointer]
+
+    def _describe(self, pointers: list[int]) -> None:
+        calls = [(self._name(pointer), self.frames(pointer)) for pointer in pointers]
+        for pointer, (name, _), described in zip(pointers, calls, describe_all(calls), strict=True):
+            site, function = self._record("site", pointer), describe(name)
             kind = None if site.frees_null else function.acquires or function.releases
             self._calls[pointer] = Call(
-                function.name,
+                name,
                 None if site.frees_null else function.family,
-                *_describe(function.name, frames),
+                *described,
                 kind.name if kind else "",
                 kernel=demangle(self._text(site.kernel)),
                 test=self.first_test + site.test,
             )
-        return self._calls[pointer]
 
     def _name(self, site: int) -> str:
         return self._text(self._record("site", site).function).decode()

@@ -181,7 +181,7 @@ class Watch:
             part.absorb(self._children.read())
         part.survivors = self.live()
         part.pool_growth = self._pool_growth()
-        part.pool_survivors = [(pool, call) for pool, _ in part.pool_growth for call in self._survivors_in(pool)]
+        part.pool_survivors = [call for pool, _ in part.pool_growth for call in self._survivors_in(pool)]
         part.timeline += log.take_timeline() if log.run.fired or part.fired else []
         part.late_releases += map(call_of, log.late)
         part.open_captures += [site.call for site in shim.captures.values()]
@@ -224,8 +224,8 @@ class Watch:
         by_stack: dict[str, Call] = {}
         if self._native and pool in self.shim.blocks_in_use:
             for call in self._native.requests_at(self.shim.aside(self.shim.blocks_in_use[pool])):
-                earlier = by_stack.get(call.stack_id)
-                by_stack[call.stack_id] = replace(earlier, size=earlier.size + call.size) if earlier else call
+                size = by_stack[call.stack_id].size if call.stack_id in by_stack else 0
+                by_stack[call.stack_id] = replace(call, resource=pool, size=size + call.size)
         return list(by_stack.values())
 
     def _last_error(self) -> str:

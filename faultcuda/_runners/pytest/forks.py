@@ -12,6 +12,7 @@ import pytest
 
 from faultcuda._catalog import bindings
 from faultcuda._faults import parse_spec
+from faultcuda._intercept.native import described_stacks
 from faultcuda._intercept.python import hook_for
 from faultcuda._isolation import FileGuard, InheritedFiles, Keeper, Launcher, Workspace
 from faultcuda._records import Run
@@ -61,6 +62,7 @@ class Forks:
             child.end()
         self._called = set() if request.faults else {*_ASKED_BY_THE_SHIM, *(each.call.function for each in run.reached)}
         self._warm_up(self._called)
+        described_stacks.take_over(self.workspace.folder, is_last=False)
         return run
 
     def close(self) -> None:
@@ -73,12 +75,17 @@ class Forks:
             bindings.prototype(name)
         if functions:
             bindings.error_numbers()
-        if functions and self.observer.shim.native:
-            import_module("faultcuda._sim.c.functions").c_function("cudaGetLastError")
+        if functions and (native := self.observer.shim.native):
+            from faultcuda._sim.c.preparing import prepare
+
+            native.send_registrations()
+            for name in functions:
+                prepare(name)
 
     def _start(self, launch: Launcher, order: tuple[Request, set[str]]) -> int:
         request, functions = order
         self._warm_up(functions)
+        described_stacks.take_over(self.workspace.folder, is_last=True)
         for spec in request.faults:
             parse_spec(spec)
         return launch.fork(lambda: self._in_fork(request))
@@ -100,6 +107,7 @@ class Forks:
             journal = workspace.open_journal()
             self.before_trial()
             run_trial(self.item, self.marks, self.observer, request, workspace, journal)
+            described_stacks.hand_over(workspace.folder)
             self.fixtures.tear_down()
         except Exception as error:
             workspace.report_failure(error)

@@ -12,7 +12,7 @@ from faultcuda._intercept.native.library import FALLS_BACK_TO_CPU
 from faultcuda._sim.c.functions import CFunction, c_function
 from faultcuda._sim.c.registrations import FatBinary, add_registration
 from faultcuda._sim.c.wire import LIBRARY_CALL, NOT_STARTED, REGISTRATION, BridgeRequest
-from faultcuda._sim.frameworks import admitted
+from faultcuda._sim.frameworks import BINARIES, admitted
 from faultcuda._sim.host import Thread
 from faultcuda._sim.model.lock import LOCK
 from faultcuda._sim.model.machine import Machine
@@ -20,7 +20,6 @@ from faultcuda._sim.status import NO_DEVICE, NOT_SUPPORTED
 from faultcuda._sim.table import PER_THREAD_STREAM, ApiCall, is_in_runtime, perform
 
 _NVIDIA_LIBRARY = re.compile(r"lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nccl|npp|nvjpeg|nvshmem)")
-_BINARIES = {"cupy": "/cupy(_backends)?/", "torch": "/lib(torch|c10|caffe2)[^/]*$"}
 _STRIPPED_RUNTIME_NOTE = (
     "has a statically linked CUDA runtime, which cannot run on the simulator. "
     "Link it with `nvcc -cudart shared`, or in CMake set the property CUDA_RUNTIME_LIBRARY to Shared. "
@@ -155,7 +154,7 @@ class Client:
         NVIDIA's own runtime, wherever it is linked, gives itself away by asking for the driver's private tables.
         """
         name = caller.rpartition("/")[2]
-        lack_an_adapter = (pattern for package, pattern in _BINARIES.items() if package not in admitted)
+        lack_an_adapter = (pattern for package, pattern in BINARIES.items() if package not in admitted)
         if re.search("|".join([FALLS_BACK_TO_CPU, *lack_an_adapter]), caller.rpartition("-packages")[2]):
             return Answer(self._set_last_error(is_in_runtime(symbol), NO_DEVICE))
         if symbol != "cuGetExportTable":

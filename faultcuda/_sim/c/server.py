@@ -15,12 +15,13 @@ from importlib import import_module
 from io import BytesIO
 from traceback import print_exc
 
-from faultcuda._catalog import Effect, describe, redirected_library_of, unversioned
+from faultcuda._catalog import Effect, describe, unversioned
 from faultcuda._errors import InternalError, Unmodelled, describe_failure
 from faultcuda._isolation import die_with_parent, open_memory_file
 from faultcuda._sim import ptx
 from faultcuda._sim.c.client import Answer, Client
 from faultcuda._sim.c.functions import c_function
+from faultcuda._sim.c.preparing import prepare
 from faultcuda._sim.c.remote import RemoteHost
 from faultcuda._sim.c.wire import REPLY, BridgeRequest
 from faultcuda._sim.conditions import impose_on_command
@@ -76,19 +77,9 @@ def _warm_up(warm_up_log: bytes) -> int:
                 for name in kernels:
                     ptx.predecode(module.kernels[name])
         for symbol in symbols:
-            with suppress(Unmodelled):
-                _prepare(symbol)
+            prepare(symbol)
         for module in modules:
             import_module(module)
-
-
-def _prepare(symbol: str) -> None:
-    if library := redirected_library_of(unversioned(symbol)):
-        from faultcuda._sim import libraries
-
-        libraries.prepare(library, symbol)
-    else:
-        c_function(symbol)
 
 
 class _Session:

@@ -6,7 +6,6 @@ functions begin. Those that register kernels have no such name, so a binary that
 
 import ctypes
 import mmap
-import os
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import IO, cast
 import numpy as np
 from elftools.elf.elffile import ELFFile
 
-from faultcuda._intercept.native.library import RUNTIME
+from faultcuda._intercept.native.library import RUNTIME_STAND_IN
 
 _NAME = re.compile(rb"cuda(?!Error)[A-Z]\w+(?=\0)")
 _ALWAYS_THERE = {"cudaMalloc", "cudaGetLastError", "cudaGetDeviceCount"}
@@ -35,7 +34,7 @@ def redirect(path: Path) -> bool:
     }
     names, offsets = (ctypes.c_char_p * len(entries))(*map(str.encode, entries)), [*entries.values()]
     version = 12 if "cudaGetDeviceProperties_v2" in entries else 13
-    write_jumps = ctypes.CDLL(RUNTIME, os.RTLD_NOLOAD).faultcuda_redirect_stripped
+    write_jumps = ctypes.CDLL(str(RUNTIME_STAND_IN)).faultcuda_redirect_stripped
     write_jumps(bytes(path), names, (ctypes.c_size_t * len(entries))(*offsets), len(entries), version)
     return True
 

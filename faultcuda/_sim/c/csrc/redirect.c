@@ -118,17 +118,23 @@ static void redirect_entry_points(const struct dl_phdr_info *binary, struct symb
     dlerror();
 }
 
+static bool find_loaded(const char *path, struct dl_phdr_info *binary) {
+    void *loaded = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    struct link_map *map;
+    dlerror();
+    return loaded && !dlinfo(loaded, RTLD_DI_LINKMAP, &map) && find_binary(map->l_ld, 0, binary);
+}
+
 /* stripped.py has found these in a binary. Each calls a profiler, so none is too short for a jump. */
 PUBLIC void faultcuda_redirect_stripped(const char *path, const char **names, const size_t *offsets, int count, int version) {
-    void *stand_in = dlopen(own_path(), RTLD_LAZY | RTLD_NOLOAD), *loaded = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-    struct link_map *map;
+    void *stand_in = dlopen(own_path(), RTLD_LAZY | RTLD_NOLOAD);
     struct dl_phdr_info binary;
-    if (!loaded || dlinfo(loaded, RTLD_DI_LINKMAP, &map) || !find_binary(map->l_ld, 0, &binary)) return (void)dlerror();
+    if (!find_loaded(path, &binary)) return;
     struct jump jumps[count];
     size_t used = 0;
     for (int i = 0; i < count; i++)
         if ((jumps[used].target = stand_in_for(stand_in, names[i], version)))
-            jumps[used].function = (char *)map->l_addr + offsets[i], jumps[used++].size = ROOM_FOR_A_JUMP;
+            jumps[used].function = (char *)binary.dlpi_addr + offsets[i], jumps[used++].size = ROOM_FOR_A_JUMP;
     write_jumps(&binary, jumps, used);
     dlerror();
 }
@@ -142,24 +148,48 @@ static bool falls_back_to_cpu(const char *path) {
     return matches;
 }
 
+/* Its data is null if it cannot be read. */
+static struct file map_file(const char *path) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat about;
+    void *data = descriptor < 0 || fstat(descriptor, &about) ? MAP_FAILED : mmap(NULL, about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (descriptor >= 0) close(descriptor);
+    return data == MAP_FAILED ? (struct file){0} : (struct file){data, about.st_size};
+}
+
 void faultcuda_redirect_runtime(const struct dl_phdr_info *binary) {
     const char *path = *binary->dlpi_name ? binary->dlpi_name : "/proc/self/exe";
     if (!imports_dlopen(binary)) return;
     if (!strncmp(path, own_path(), basename(own_path()) - own_path())) return; /* The links to ours lie side by side. */
-    int error = errno, descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    struct stat about;
-    struct file file = {MAP_FAILED, 0};
-    if (descriptor >= 0 && !fstat(descriptor, &about))
-        file = (struct file){mmap(NULL, about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0), about.st_size};
-    if (descriptor >= 0) close(descriptor);
-    if (file.data != MAP_FAILED) {
-        bool is_shared = starts_with(basename(path), "libcudart.so.12");
+    int error = errno;
+    struct file file = map_file(path);
+    if (file.data) {
+        bool is_shared = starts_with(basename(path), "libcudart.so.12") || starts_with(basename(path), "libcudart.so.13");
         struct symbols table = find_symbols(binary, file, is_shared ? SHT_DYNSYM : SHT_SYMTAB);
         int version = table.first && !falls_back_to_cpu(path) ? runtime_version(table, is_shared) : 0;
         if (version) redirect_entry_points(binary, table, version);
         munmap((void *)file.data, file.size);
     }
     errno = error;
+}
+
+/* nvcc's constructors can run a second time, but for those of separate compilation, which count their calls. */
+static void register_kernels_again(const struct dl_phdr_info *binary, struct symbols table) {
+    for (const ElfW(Sym) *each = table.first; each < table.end; each++)
+        if (starts_with(function_name(table, each), "__cudaRegisterLinkedBinary")) return;
+    for (const ElfW(Sym) *each = table.first; each < table.end; each++)
+        if (!strcmp(function_name(table, each), "_ZL24__sti____cudaRegisterAllv"))
+            ((void (*)(void))(binary->dlpi_addr + each->st_value))();
+}
+
+/* For a binary that was loaded before the stand-in. No thread may be calling its runtime. */
+PUBLIC void faultcuda_redirect_late(const char *path) {
+    struct dl_phdr_info binary;
+    struct file file = find_loaded(path, &binary) ? map_file(path) : (struct file){0};
+    if (!file.data) return;
+    faultcuda_redirect_runtime(&binary);
+    register_kernels_again(&binary, find_symbols(&binary, file, SHT_SYMTAB));
+    munmap((void *)file.data, file.size);
 }
 
 /* Some linkers drop a program's own call of the hook. It has yet to start only if this library was preloaded.

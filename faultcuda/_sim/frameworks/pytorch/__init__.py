@@ -15,7 +15,7 @@ from typing import Any
 
 from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
-from faultcuda._intercept.native.library import RUNTIME
+from faultcuda._intercept.native.library import RUNTIME_STAND_IN
 from faultcuda._isolation import is_own_fork
 
 
@@ -41,7 +41,7 @@ def _prepare_compiler() -> None:
 
 def _survive_own_forks(torch: Any) -> None:
     """A fork has neither OpenMP's threads nor autograd's, and PyTorch would refuse CUDA in it."""
-    run_backward, runtime = torch.autograd._engine_run_backward, ctypes.CDLL(RUNTIME, os.RTLD_NOLOAD)
+    run_backward, runtime = torch.autograd._engine_run_backward, ctypes.CDLL(str(RUNTIME_STAND_IN))
 
     def in_this_thread(*arguments: Any, **keywords: Any) -> Any:
         with torch.autograd.set_multithreading_enabled(False):
