@@ -7,6 +7,7 @@ from typing import Any
 from .support import admitting, cache_folder, shims
 
 TESTED = ("14.2",)
+_GENERATORS = 2048
 
 
 def adapt(cupy: Any, device: str, say: Callable[[str], None]) -> Iterator[None]:
@@ -14,6 +15,7 @@ def adapt(cupy: Any, device: str, say: Callable[[str], None]) -> Iterator[None]:
         yield
         if device == "sim":
             _compile_to_ptx(cupy.cuda.compiler)
+            _use_fewer_generators(cupy.random)
     _watch_pools(cupy)
 
 
@@ -24,6 +26,18 @@ def _compile_to_ptx(compiler: Any) -> None:
         compiler._set_kernel_cache_backend(compiler._DiskKernelCacheBackend(cache))
     else:
         compiler.get_cache_dir = lambda: cache
+
+
+def _use_fewer_generators(random: Any) -> None:
+    """`default_rng` seeds one for each thread that the device can hold, which takes the interpreter 10 s."""
+
+    class XORWOW(random.XORWOW):  # type: ignore[misc]
+        __module__, __qualname__ = random.__name__, "XORWOW"  # It is pickled by this name.
+
+        def __init__(self, seed: object = None, *, size: int = _GENERATORS) -> None:
+            super().__init__(seed, size=size)
+
+    random.XORWOW = XORWOW
 
 
 def _watch_pools(cupy: Any) -> None:

@@ -1,6 +1,8 @@
 """NVIDIA's own runtime, linked statically or CUDA 12's, is redirected to the simulator."""
 
 import os
+import platform
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +14,7 @@ from children import run
 import faultcuda
 from faultcuda._catalog.signatures.__main__ import fetch
 from faultcuda._catalog.signatures.sources import SOURCES
+from faultcuda._sim.c.stripped import entry_points, redirect
 
 PROGRAMS = Path(__file__).with_name("programs")
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -65,6 +68,25 @@ def test_however_the_program_is_linked(toolkit, parts, cli, tmp_path):
     done = cli("run", "sh", "-c", script, "sh", *LINKS, on="sim")
     assert done.stdout.splitlines() == [f"{name} 41 42 43 44" for name in LINKS], done.stderr
     assert (tmp_path / "gmon.out").exists()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86-64's instructions")
+@pytest.mark.parametrize("major", [12, 13])
+def test_the_functions_of_a_stripped_runtime_are_found_where_its_symbols_were(toolkit, tmp_path, major):
+    folder = fetch(SOURCES[1].wheels[12][0]).with_name("lib") if major == 12 else tmp_path
+    source = 'int cudaFree(void *), puts(const char *); int f(void) { return puts("cudaMalloc") + cudaFree(0); }'
+    (tmp_path / "own.c").write_text(source)
+    library = link(toolkit, tmp_path / "own.so", "-shared", "-fPIC", "-xc", tmp_path / "own.c", f"-L{folder}")
+    symbols = re.findall(r"(\w+) [tT] (cuda[A-Z]\w+)$", subprocess.check_output(["nm", library], text=True), re.M)
+    subprocess.run(["strip", library], check=True)
+    found = entry_points(library)
+    assert found.items() <= {name: int(address, 16) for address, name in symbols}.items()
+    assert (len(found) > 390, "cudaGetDeviceProperties_v2" in found) == (True, major == 12)
+
+
+def test_a_stripped_binary_with_kernels_is_not_redirected(parts, tmp_path):
+    subprocess.run(["strip", parts[1], "-o", tmp_path / "stripped.so"], check=True)
+    assert not redirect(tmp_path / "stripped.so")
 
 
 def test_an_extension_that_python_opens(parts, tmp_path):

@@ -1,6 +1,9 @@
 """The frameworks on either device. Each suite runs in a process of its own."""
 
 import json
+import os
+import sys
+import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,6 +23,20 @@ def run_suite(device):
     return run_suite
 
 
+@pytest.fixture
+def toolkit_variables(tmp_path):
+    """Lay NVIDIA's wheels out as a toolkit, if they have nvcc."""
+    wheels, libraries = Path(sysconfig.get_path("platlib"), "nvidia", "cu13"), tmp_path / "lib64"
+    if not (wheels / "bin" / "nvcc").exists():
+        return {}
+    libraries.mkdir()
+    (libraries / "libcudart.so").symlink_to(wheels / "lib" / "libcudart.so.13")
+    for part in "bin", "include", "nvvm":
+        (tmp_path / part).symlink_to(wheels / part)
+    path = os.pathsep.join([str(Path(sys.executable).parent), str(wheels / "bin"), os.environ["PATH"]])
+    return {"CUDA_HOME": str(tmp_path), "PATH": path, "LD_LIBRARY_PATH": str(wheels / "lib")}
+
+
 def errors(child):
     return [each for each in child.report["findings"] if each["severity"] == "error"]
 
@@ -27,8 +44,8 @@ def errors(child):
 @pytest.mark.parametrize(
     ("package", "summary", "leaks"),
     [
-        ("torch", "1 failed, 9 passed", ["4 MiB of PyTorch's pool"]),
-        ("cupy", "1 failed, 7 passed", ["8 MiB of CuPy's pool"]),
+        ("torch", "1 failed, 14 passed", ["4 MiB of PyTorch's pool"]),
+        ("cupy", "1 failed, 8 passed", ["8 MiB of CuPy's pool"]),
         ("jax", "5 passed", []),
         ("cuda.core", "1 failed, 5 passed", ["256 bytes of device memory"]),
     ],
@@ -38,6 +55,58 @@ def test_each_raises_its_own_errors_and_the_next_test_passes(run_suite, package,
     assert f"= {summary}" in child.stdout
     assert len(errors(child)) == len(leaks)
     assert all(each["message"].startswith(leak) for each, leak in zip(errors(child), leaks, strict=True))
+
+
+def test_a_sweep_blames_the_line_that_made_a_leaked_tensor(run_suite):
+    child = run_suite("search", "torch", "--faultcuda-sweep")
+    [leak] = errors(child)
+    assert (leak["test"], leak["cause"][0]["site"]) == ("search_torch.py::test_keeping_the_exception", "tuning.py:9")
+    assert "16 KiB from tuning.py:9" in leak["message"]
+
+
+def test_a_named_cache_may_keep_tensors(run_suite):
+    child = run_suite("search", "torch", "--faultcuda-sweep", "--faultcuda-caches=tuning.py:9", "-k", "exception")
+    assert [each for each in errors(child) if "tuning.py:9" in each["message"]] == [], child.stdout
+
+
+@pytest.mark.parametrize(
+    ("package", "category"), [("torch", "torch.jit.TracerWarning"), ("cupy", "cupy.exceptions.ComplexWarning")]
+)
+def test_a_warning_filter_may_import_the_framework_before_faultcuda(run_suite, package, category):
+    child = run_suite("marked", package, f"-Wignore::{category}", "-k", "rejected or could_serve")
+    assert (child.status, "skipped" in child.stdout) == (0, False), child.stdout
+
+
+@pytest.mark.parametrize("package", ["tinygrad", "pycuda", "mlx", "nvmath", "rmm"])
+def test_other_packages_compute_and_meet_faults(package, device, toolkit_variables):
+    if not find_spec(package):
+        pytest.skip(f"needs {package}")
+    child = run_pytest(SUITES, device, "others.py", "-k", package, **toolkit_variables)
+    assert (child.status, "faultcuda: it was tested" in child.stdout) == (0, False), child.stdout
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
+def test_extensions_triton_and_torch_compile(device, toolkit_variables):
+    child = run_pytest(SUITES, device, "compiled_torch.py", **toolkit_variables)
+    assert (child.status, "3 passed" in child.stdout) == (0, True), child.stdout
+
+
+@pytest.mark.sim
+@pytest.mark.skipif(not find_spec("pynvml"), reason="needs nvidia-ml-py")
+def test_nvml_agrees_with_cuda(tmp_path):
+    script = """
+from pynvml import *
+from cuda.bindings import runtime
+nvmlInit()
+runtime.cudaSetDevice(1), runtime.cudaMalloc(1 << 30)
+device = nvmlDeviceGetHandleByUUID(nvmlDeviceGetUUID(nvmlDeviceGetHandleByIndex(1)))
+for memory in nvmlDeviceGetMemoryInfo(device), nvmlDeviceGetMemoryInfo(device, nvmlMemory_v2):
+    assert (memory.free, memory.total) == runtime.cudaMemGetInfo()[1:]
+print(nvmlDeviceGetCount(), nvmlDeviceGetIndex(device), *nvmlDeviceGetCudaComputeCapability(device))
+nvmlDeviceGetHandleByIndex(2)
+"""
+    done = run_faultcuda(tmp_path, "sim", "run", "--sim-devices=2", "--", "python", "-c", script)
+    assert (done.stdout, "NVMLError_InvalidArgument" in done.stderr) == ("2 1 9 0\n", True), done.stderr
 
 
 @pytest.mark.parametrize("package", [pytest.param("torch", marks=pytest.mark.gpu), "cupy", "nvmath"])
@@ -66,6 +135,7 @@ def test_a_sweep_of_plain_pytorch_code_is_clean(run_suite):
 def test_the_simulator_gives_the_numbers_of_the_cpu(run_suite, package):
     child = run_suite("numbers", package)
     assert (child.status, "skipped" in child.stdout) == (0, False), child.stdout
+    assert ("numbers come from its CPU kernels" in child.stdout.partition("collected")[0]) == (package == "torch")
 
 
 @pytest.mark.sim

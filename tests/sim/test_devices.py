@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 import pytest
-from cuda.bindings import nvrtc
+from cuda.bindings import driver, nvrtc
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from simulated import compiled, cu, kernel, launch, ok, ptx, read, rt
@@ -105,3 +105,12 @@ def test_fat_binaries():
 def test_a_damaged_image_gets_a_status(start, rest):
     ok(rt.cudaFree(0))
     assert cu.cuModuleLoadData(start + rest + b"\0")[0] in (200, 209, 218)
+
+
+def test_detaching_the_current_context_destroys_it():
+    ok(cu.cuInit(0))
+    context = ok(cu.cuCtxCreate(*[None] * (driver.CUDA_VERSION >= 13000), 0, 0))
+    ok(cu.cuCtxPopCurrent())
+    assert cu.cuCtxDetach(context)[0] == driver.CUresult.CUDA_ERROR_INVALID_CONTEXT
+    ok(cu.cuCtxPushCurrent(context))
+    assert (cu.cuCtxDetach(context)[0], cu.cuCtxGetApiVersion(context)[0] != 0) == (0, True)

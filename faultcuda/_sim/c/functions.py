@@ -189,7 +189,7 @@ class CFunction:
     def _store_attribute(self, host: Host, parameter: Declarator, raw: RawArguments, items: list[Any]) -> None:
         if parameter.stars == 1:
             width = self._attribute_size(raw)
-            _write(host, raw[parameter.name], b"".join(pack("q", item)[:width] for item in items))
+            _write(host, raw[parameter.name], b"".join(pack("Q", item % 2**64)[:width] for item in items))
             return
         (asked,) = (each for each in self.inputs if each.name == "attributes")
         targets = read_array(WORD, raw[parameter.name], len(items))

@@ -36,8 +36,16 @@ def test_after_the_launch():
     assert total() == 12
 
 
-@inject(malloc="oom")
-def test_one_failure_is_retried():
+@inject(cudaMalloc="oom")
+def test_one_failure_of_cuda_is_retried():
+    assert total() == 12
+
+
+@inject(malloc="oom", nth=2)
+def test_an_array_that_the_pool_could_serve():
+    cupy.empty(4)
+    with pytest.raises(cupy.cuda.memory.OutOfMemoryError):
+        cupy.empty(4)
     assert total() == 12
 
 

@@ -46,9 +46,39 @@ def test_after_the_sticky_error():
     assert total() == 2048
 
 
-@inject(malloc="oom")
-def test_one_failure_is_retried():
+@inject(cudaMalloc="oom")
+def test_one_failure_of_cuda_is_retried():
     assert total() == 2048
+
+
+def three_tensors():
+    first = torch.empty(4, device="cuda")
+    second = torch.empty(4, device="cuda")
+    return first, second, torch.empty(300, device="cuda")
+
+
+@pytest.mark.parametrize(
+    ("selector", "line"),
+    [
+        ({}, 1),
+        ({"nth": 2}, 2),
+        ({"min_size": 1000}, 3),
+        ({"at": f"marked_torch.py:{three_tensors.__code__.co_firstlineno + 2}"}, 2),
+    ],
+)
+def test_a_tensor_that_the_pool_could_serve(selector, line):
+    stream = torch.cuda.current_stream()
+    with inject(malloc="oom", **selector):
+        with pytest.raises(torch.OutOfMemoryError, match=r"Tried to allocate 2\.00 MiB") as caught:
+            three_tensors()
+        assert (total(), torch.cuda.current_stream()) == (2048, stream)
+    assert caught.traceback[-1].relline == line
+
+
+@inject(malloc="oom", nth=2)
+def test_it_also_fails_on_the_per_thread_stream():
+    with torch.cuda.stream(torch.cuda.ExternalStream(2)), pytest.raises(torch.OutOfMemoryError):
+        three_tensors()
 
 
 @inject(memory_limit="64MiB")

@@ -29,3 +29,14 @@ def test_the_cache_of_a_gpus_kernels_is_left_alone():
     before, number = set(cache.glob("*")), int.from_bytes(os.urandom(3))
     assert cupy.ElementwiseKernel("", "int32 x", f"x = {number}")(size=1).get() == number
     assert set(cache.glob("*")) == before
+
+
+def test_a_pool_s_limit_can_take_all_64_bits():
+    pool = cupy.cuda.MemoryAsyncPool()
+    pool.set_limit(size=0)
+    assert pool.get_limit() == 2**64 - 1
+
+
+def test_a_generator_repeats_and_gives_more_numbers_than_it_has_threads():
+    first, second = (cupy.random.default_rng(1).random(5000).get() for _ in range(2))
+    assert (first.tolist() == second.tolist(), len(set(first)), round(first.mean(), 1)) == (True, 5000, 0.5)
