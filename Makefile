@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: test test-slow test-frameworks gate lint docs signatures demo bench
+.PHONY: test test-slow test-frameworks gate lint docs signatures demo bench wheels
 
 test: $(VENV)/installed
 	pytest -n auto --dist loadfile -m 'not slow' --ignore tests/frameworks $(ARGS)
@@ -36,6 +36,9 @@ demo: $(VENV)/installed
 bench: $(VENV)/libraries
 	pip install --quiet --group bench
 	@for script in benchmarks/bench_*.py; do echo "== $$script"; python $$script || exit; done
+
+wheels:
+	PYTHON=$(PYTHON) .ci/wheels
 
 $(VENV)/installed: pyproject.toml setup.py $(wildcard faultcuda/_catalog/libraries/*.py) $(shell find faultcuda -name '*.[ch]' -o -name '*.json')
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

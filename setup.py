@@ -5,6 +5,7 @@ from pathlib import Path
 from subprocess import CalledProcessError
 
 from setuptools import Extension, find_namespace_packages, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
@@ -29,6 +30,11 @@ class BuildStandIn(build_ext):
             raise CompileError(f"{error}. faultcuda will have only its Python shim.") from None
 
 
+class BuildForAnyPython(bdist_wheel):
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
 def subpackages(folder: str) -> list[str]:
     return find_namespace_packages(folder, exclude=["*__pycache__"])
 
@@ -39,8 +45,8 @@ setup(
     package_data={"": ["py.typed", "*.cu", "*.cuh", "*.css", "*.c", "*.h", "*.txt", "*.json", "*.hpp", "*.cmake"]},
     ext_modules=[
         Extension(f"faultcuda._intercept.native.{name}", [], optional=True)
-        for name in ("standin", "runtime", "bridge", "loops", "new_files", "nvml")
+        for name in ("standin", "runtime", "libfaultcuda_driver", "loops", "new_files", "nvml")
         if sys.platform == "linux"
     ],
-    cmdclass={"build_ext": BuildStandIn},
+    cmdclass={"build_ext": BuildStandIn, "bdist_wheel": BuildForAnyPython},
 )

@@ -8,11 +8,12 @@ from typing import NoReturn
 
 from faultcuda._compat.collector import collector_paused
 from faultcuda._errors import FaultcudaError, UsageError, nearest, require_linux
-from faultcuda._options import OPTIONS, Options, read_options
+from faultcuda._options import GATE_OPTIONS, OPTIONS, Options, read_options
 
 _COMMANDS = {
     "run": "run a command once, with the faults given",
     "sweep": "run a command once for each CUDA call that it makes, with that call failing",
+    "merge": "judge the JSON reports of a run's shards together, as if one run had made them",
     "doctor": "say what works on this machine, and the cure for what does not",
 }
 _FOR_CMAKE = ("ctest-list", "ctest-sweep")
@@ -51,6 +52,10 @@ def _dispatch(argv: list[str]) -> int:
         from .doctor import doctor
 
         return doctor()
+    if parsed.verb == "merge":
+        from .merge import merge
+
+        return merge(parsed.files, read_options(vars(parsed), "--"))
     command, options = _read_command(parsed)
     with collector_paused():
         from .commands import run_command
@@ -94,7 +99,11 @@ def _parser() -> _Parser:
         verb = verbs.add_parser(
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
         )
-        if name != "doctor":
+        if name == "merge":
+            for option in (each for each in OPTIONS if each.name in GATE_OPTIONS):
+                verb.add_argument(f"--{option.flag}", **option.argparse)
+            verb.add_argument("files", nargs="+", metavar="REPORT")
+        elif name != "doctor":
             for option in OPTIONS:
                 verb.add_argument(f"--{option.flag}", **option.argparse)
             verb.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND...")

@@ -23,9 +23,12 @@ _say = partial(print, file=sys.stderr, flush=True)
 
 def run_command(command: list[str], options: Options, skip_status: int = 0) -> int:
     """With a `skip_status` it is one sweep of many, and ends with that if it has nothing to try."""
+    if options.shard and not options.sweep:
+        raise UsageError("shard= divides a sweep, and `faultcuda run` runs its command whole. Leave it out.")
     setup = prepare(options, Path.cwd())
+    setup.gate.open_files()
     results: list[Result] = []
-    sweep, status, interrupted = CommandSweep(setup, _say, results), 0, False
+    sweep, status, interrupted = CommandSweep(setup, partial(_say, end=""), sys.stderr.isatty(), results), 0, False
     try:
         if options.sweep:
             with interrupt_on_termination():

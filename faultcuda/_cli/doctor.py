@@ -2,32 +2,21 @@
 
 import os
 import platform
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 from enum import StrEnum, auto
 from importlib import import_module
-from importlib.metadata import entry_points, version
+from importlib.metadata import version
 from typing import NamedTuple
 
 from faultcuda._errors import UsageError, require_linux
 
-_SELF_TEST = """
-import numpy
-from faultcuda import inject
-from cuda.bindings import runtime
-from faultcuda.raii import DeviceBuffer, Module, check, launch
-with inject(malloc="oom"):
-    assert [int(runtime.cudaMalloc(8)[0]) for _ in range(2)] == [2, 0], "allocations gave other answers"
-source = 'extern "C" __global__ void square(int *out) { out[threadIdx.x] = threadIdx.x * threadIdx.x; }'
-squares = numpy.zeros(8, "int32")
-with Module(source) as module, DeviceBuffer(squares.nbytes) as out:
-    launch(module.kernel("square"), 1, len(squares), out)
-    to_host = runtime.cudaMemcpyKind.cudaMemcpyDeviceToHost
-    check(runtime.cudaMemcpy(squares, out.handle, squares.nbytes, to_host), "copy the result")
-assert list(squares) == [i * i for i in range(8)], "a kernel gave the wrong result"
-"""
-_NATIVE_REACH = {"gpu": "C++, PyTorch, CuPy, JAX and cuda.core", "sim": "C++ and cuda.core"}
+from . import self_tests
+
+_REINSTALL = "Install faultcuda again with pip's --force-reinstall."
+_NATIVE_REACH = {"gpu": "C++, PyTorch, CuPy, JAX and cuda.core", "sim": "C++, PyTorch, CuPy and cuda.core"}
 
 
 class State(StrEnum):
@@ -52,8 +41,6 @@ def doctor() -> int:
 
 def _examine() -> Iterator[Diagnosis]:
     yield Diagnosis(State.OK, "faultcuda", f"{version('faultcuda')} on Python {platform.python_version()}")
-    if any(each.name == "faultcuda" for each in entry_points(group="pytest11")):
-        yield Diagnosis(State.OK, "pytest", f"{version('pytest')}; turn the plugin on with `pytest -p faultcuda`")
     try:
         require_linux()
     except UsageError as error:
@@ -84,18 +71,30 @@ def _examine_cuda() -> Iterator[Diagnosis]:
     else:
         yield Diagnosis(State.NOTE, "GPU", f"none: {gpu}. device=auto takes the simulator")
     try:
+        program = nvrtc.nvrtcCreateProgram(b"__global__ void empty() {}", b"doctor.cu", 0, [], [])[1]
+        if status := nvrtc.nvrtcCompileProgram(program, 0, [])[0]:
+            raise RuntimeError(status)
         yield _judge_nvrtc(tuple(nvrtc.nvrtcVersion()[1:]), gpu.cuda if isinstance(gpu, Gpu) else None)
     except RuntimeError:
         package = "nvidia-cuda-nvrtc-cu12" if bindings.startswith("12") else "nvidia-cuda-nvrtc"
         yield Diagnosis(
-            State.PROBLEM, "NVRTC", f"not found, so no kernel can be compiled. Run `pip install {package}`."
+            State.PROBLEM, "NVRTC", f"missing or broken, so no kernel can be compiled. Run `pip install {package}`."
         )
     yield _self_test("sim", "simulator")
     if isinstance(gpu, Gpu):
         yield on_gpu
     device = "gpu" if isinstance(gpu, Gpu) else "sim"
     problem = native_shim.problem(device) or native_shim.python_frames_problem()
-    yield Diagnosis(State.NOTE if problem else State.OK, "native shim", problem or f"reaches {_NATIVE_REACH[device]}")
+    if problem:
+        yield Diagnosis(State.NOTE, "native shim", problem)
+    else:
+        works = f"reaches {_NATIVE_REACH[device]}: a call from C was failed"
+        yield _try(self_tests.NATIVE_SHIM, device, "native shim", works, _REINSTALL)
+    works = f"{version('pytest')} swept a test; turn the plugin on with `pytest -p faultcuda`"
+    yield _try(self_tests.PYTEST, "sim", "pytest", works, _REINSTALL)
+    yield _try(self_tests.CUOBJDUMP, "sim", "cuobjdump", "runs, to read a binary's kernels", _REINSTALL)
+    if not shutil.which("addr2line"):
+        yield Diagnosis(State.NOTE, "addr2line", "not found, so findings in C++ name no lines. Install binutils.")
 
 
 def _judge_nvrtc(nvrtc: tuple[int, ...], driver: tuple[int, int] | None) -> Diagnosis:
@@ -111,19 +110,20 @@ def _judge_nvrtc(nvrtc: tuple[int, ...], driver: tuple[int, int] | None) -> Diag
 
 
 def _self_test(device: str, part: str) -> Diagnosis:
+    works = "an injected allocation failure fired, the next allocation worked, and a kernel ran"
+    cure = f"Check that cuda-bindings and NVRTC suit {'the driver' if device == 'gpu' else 'each other'}."
+    return _try(self_tests.DEVICE, device, part, works, cure)
+
+
+def _try(program: str, device: str, part: str, works: str, cure: str) -> Diagnosis:
     from faultcuda._runners.devices import DEVICE_VARIABLE
 
     environment = os.environ | {DEVICE_VARIABLE: device}
-    test = subprocess.run([sys.executable, "-c", _SELF_TEST], env=environment, capture_output=True, text=True)
+    test = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
     if test.returncode:
         cause = test.stderr.strip().rpartition("\n")[2] or f"status {test.returncode}"
-        cure = (
-            "cuda-bindings and NVRTC suit the driver" if device == "gpu" else "cuda-bindings and NVRTC suit each other"
-        )
-        return Diagnosis(State.PROBLEM, part, f"the self-test failed ({cause}). Check that {cure}.")
-    return Diagnosis(
-        State.OK, part, "an injected allocation failure fired, the next allocation worked, and a kernel ran"
-    )
+        return Diagnosis(State.PROBLEM, part, f"the self-test failed ({cause}). {cure}")
+    return Diagnosis(State.OK, part, works)
 
 
 def _dotted(numbers: tuple[int, ...]) -> str:

@@ -1,6 +1,8 @@
 """What faultcuda needs of CPython's standard library that has no public name."""
 
 import ctypes
+import io
+import linecache
 import os
 import subprocess
 import threading
@@ -22,6 +24,11 @@ def before_ctypes_opens(choose: Callable[[str], str]) -> None:
     """Have `ctypes.CDLL` open the library that `choose` returns for the one that it was asked for."""
     dlopen = vars(ctypes)["_dlopen"]
     vars(ctypes)["_dlopen"] = lambda path, *mode: dlopen(path and choose(os.fsdecode(path)), *mode)
+
+
+def provide_source(path: str, text: str) -> None:
+    """Have `linecache` give this text for a file, whatever is on disk."""
+    vars(linecache)["cache"][path] = len(text), None, io.StringIO(text).readlines(), path
 
 
 def interpreter_flags() -> list[str]:

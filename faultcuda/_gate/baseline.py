@@ -56,7 +56,7 @@ def read_baseline(path: Path, *, required: bool) -> Baseline:
         document = json.loads(content)
         version = _field(document, "version", int)
         if version <= VERSION:
-            return _read_entries(document)
+            return from_document(document)
     except (ValueError, RecursionError) as error:
         cause = "it has merge conflict markers" if b"\n<<<<<<< " in b"\n" + content else error
         cure = "Restore it, or delete it and add write-baseline."
@@ -67,7 +67,7 @@ def read_baseline(path: Path, *, required: bool) -> Baseline:
     )
 
 
-def _read_entries(document: dict[str, Any]) -> Baseline:
+def from_document(document: dict[str, Any]) -> Baseline:
     if document["version"] != VERSION:
         raise ValueError(f"there is no version {document['version']}")
     baseline: Baseline = {}
@@ -103,6 +103,10 @@ def _field(record: object, name: str, kind: type[T]) -> T:
 
 
 def write_baseline(path: Path, baseline: Baseline) -> None:
+    write_atomically(path, json.dumps(as_document(baseline), indent=2, ensure_ascii=False) + "\n")
+
+
+def as_document(baseline: Baseline) -> dict[str, Any]:
     known = []
     for entry in sorted(baseline, key=lambda each: (each.signature.cause, each)):
         seen = defaultdict(list)
@@ -110,5 +114,5 @@ def write_baseline(path: Path, baseline: Baseline) -> None:
             seen[run].append(test)
         kind, cause = entry.signature
         marks = {"exact": True} if entry.is_exact else {}
-        known.append({"kind": kind, "cause": [line._asdict() for line in cause], **marks, "seen": seen})
-    write_atomically(path, json.dumps({"version": VERSION, "known": known}, indent=2, ensure_ascii=False) + "\n")
+        known.append({"kind": kind, "cause": [line._asdict() for line in cause], **marks, "seen": dict(seen)})
+    return {"version": VERSION, "known": known}

@@ -21,21 +21,29 @@ def own_failure(description: str, options: Options) -> str:
     return f"{InternalError(summary)}. {f'The log {options.log} has' if options.log else 'log=PATH records'} more."
 
 
+def did_not_finish(report: Report, options: Options) -> str:
+    if report.interrupted:
+        return "The run was interrupted."
+    if failed := [result for result in report.results if result.internal_errors]:
+        more = f" and {len(failed) - 1:,} more" if failed[1:] else ""
+        return f"In {failed[0].id}{more}, {own_failure(failed[0].internal_errors[0], options)}"
+    return ""
+
+
 def proves_nothing(report: Report, options: Options) -> str:
     """Return why it would mean nothing that the run has no findings."""
     results = report.results
-    if report.interrupted:
-        return "The run was interrupted."
-    if failed := [result for result in results if result.internal_errors]:
-        more = f" and {len(failed) - 1:,} more" if failed[1:] else ""
-        return f"In {failed[0].id}{more}, {own_failure(failed[0].internal_errors[0], options)}"
-    if reason := _lost_trials(results):
+    if reason := did_not_finish(report, options) or _lost_trials(results):
         return reason
+    if _misses_the_changes(report, options):
+        return ""
     swept = [result for result in results if result.swept and result.outcome != Outcome.SKIPPED]
     if judged := list(filter(_has_a_verdict, swept)):
-        is_all_dependencies = all(result.only_dependencies for result in judged)
+        is_all_dependencies = not options.changed and all(result.only_dependencies for result in judged)
         cure = "If an installed package is what you test, add own=PACKAGE."
         return f"No site of the project was swept, only those of dependencies. {cure}" if is_all_dependencies else ""
+    if any(result.left for result in swept):
+        return f"Nothing could be swept: budget={options.budget:g} ran out before any trial. Give it more seconds."
     if options.inject and any(result.fired for result in swept):
         return ""
     if options.inject and not any(parse_spec(spec).faults for spec in options.inject):
@@ -58,7 +66,7 @@ def proves_nothing(report: Report, options: Options) -> str:
 
 
 def low_coverage(report: Report, options: Options) -> str:
-    if not (limit := options.fail_under):
+    if not (limit := options.fail_under) or _misses_the_changes(report, options):
         return ""
     if report.coverage is None:
         return f"fail-under={limit:g} needs a sweep, and nothing was swept."
@@ -67,11 +75,29 @@ def low_coverage(report: Report, options: Options) -> str:
     if report.unmodelled:
         tests = plural(len(report.unmodelled), "test")
         return f"fail-under={limit:g} cannot be shown to hold: {tests} could not run on the simulator."
+    if unknown := [each for each in report.results if each.left and not each.attempts]:
+        return f"fail-under={limit:g} cannot be shown to hold: budget= left {plural(len(unknown), 'test')} unseen."
     return ""
 
 
+def what_was_left(report: Report, options: Options) -> list[str]:
+    """Return the notes on `changed` and `budget`. They are no reasons to fail."""
+    if _misses_the_changes(report, options):
+        return [f"No call passes through code that has changed since {options.changed}."]
+    if not (left := [result for result in report.results if result.left]):
+        return []
+    trials, tests = plural(sum(each.left for each in left), "trial"), plural(len(left), "test")
+    sites = plural(sum(all(each.verdict == Verdict.CUT for each in site.attempts) for site in report.sites), "site")
+    return [f"budget={options.budget:g} left at least {trials} of {tests}. {sites} had no trial at all."]
+
+
+def _misses_the_changes(report: Report, options: Options) -> bool:
+    is_whole = not (report.unmodelled or any(result.left for result in report.results))
+    return bool(options.changed and report.unswept and not report.sites and is_whole)
+
+
 def _lost_trials(results: list[Result]) -> str:
-    tried = {"", *(result.id for result in results if result.trials)}
+    tried = {"", *(result.id for result in results if result.trials or result.left)}
     if not (lost := Counter(result.shares_with for result in results if result.shares_with not in tried)):
         return ""
     test = min(lost)

@@ -27,8 +27,9 @@ def review(known: Baseline, report: Report, options: Options, *, conclusive: boo
         run = _kind_of_run(options, report.root, report.device, swept=result.swept)
         return Sighting(run + _SHARED * shared, _test_name(result.id, report.root))
 
-    rechecked = {sighting(result, True) for result in report.results if _is_thorough(result)}
-    rechecked |= {sighting(each, False) for each in report.results if _is_thorough(each) and not each.shares_with}
+    thorough = [each for each in report.results if _is_thorough(each) and not (options.changed and each.swept)]
+    rechecked = {sighting(result, True) for result in thorough}
+    rechecked |= {sighting(each, False) for each in thorough if not each.shares_with}
     is_deleted = cache(lambda test: _is_deleted(test, report.root))
     current: Baseline = {}
     for entry, sightings in known.items():
@@ -70,6 +71,7 @@ def _is_thorough(result: Result) -> bool:
     if (
         result.outcome != Outcome.PASSED
         or result.internal_errors
+        or result.left
         or (result.swept and result.calls and not (result.trials or result.shares_with))
     ):
         return False

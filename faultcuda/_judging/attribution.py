@@ -3,12 +3,11 @@
 A shim knows only CUDA and the well-known frameworks. What the project is, its parent decides here.
 """
 
-from dataclasses import is_dataclass, replace
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
 from faultcuda._intercept.native import is_vendor_path
-from faultcuda._records import PROJECT, Frame, Stack
+from faultcuda._records import PROJECT, Frame, Stack, with_stacks
 
 from .project import Project
 from .trial import Subject
@@ -26,17 +25,7 @@ class Attribution:
 
     def mark(self, record: T) -> T:
         """Return the record with `vendor` set rightly on each frame in it."""
-        marked: Any = record
-        if isinstance(record, tuple) and record and isinstance(record[0], Frame):
-            marked = self._mark_stack(record)
-        elif isinstance(record, list) and record:
-            marked = list(map(self.mark, record))
-        elif type(record) is tuple:
-            marked = tuple(map(self.mark, marked))
-        elif is_dataclass(record) and not isinstance(record, type):
-            nested = {name: part for name, part in vars(record).items() if part and not isinstance(part, str | int)}
-            marked = replace(record, **{name: self.mark(part) for name, part in nested.items()})
-        return cast(T, marked)
+        return with_stacks(record, self._mark_stack)
 
     def as_recorded(self, stack: Stack) -> Stack:
         """Return a marked stack as the shim gave it."""

@@ -51,6 +51,13 @@ def _read_capability(value: object) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def _read_shard(value: object) -> str:
+    match = re.fullmatch(r"(\d{1,4})\s*/\s*(\d{1,4})", str(value).strip())
+    if not match or not 0 < int(match[1]) <= int(match[2]):
+        raise UsageError("expected I/N with I from 1 to N, such as 1/4")
+    return f"{int(match[1])}/{int(match[2])}"
+
+
 _read_seconds = _number("s", 0.001, 1e6, "a number of seconds above 0, such as 30")
 _read_percent = _number("%", 0, 100, "a percentage from 0 to 100")
 
@@ -78,6 +85,14 @@ class Options:
         (), "PATH|PACKAGE", read_text, "more code whose bugs fail the gate, such as an installed package"
     )
     max_trials: int | None = _option(None, "N", read_count, "the most trials for one test or command")
+    changed: str | None = _option(
+        None, "GIT_REF", read_text, "sweep only the calls that pass through a function that has changed since then"
+    )
+    budget: float | None = _option(
+        None, "S", _read_seconds, "the seconds after which no trial starts; sites that are new get theirs first"
+    )
+    jobs: int | None = _option(None, "N", read_count, "how many trials of a test run at once")
+    shard: str | None = _option(None, "I/N", _read_shard, "run this share of the tests, for `faultcuda merge`")
     timeout: float | None = _option(
         None, "S", _read_seconds, "the seconds after which a trial or an isolated test is a hang"
     )
@@ -120,6 +135,8 @@ class Options:
 
 
 OPTIONS = [Option(each.name, *each.metadata["row"]) for each in fields(Options)]
+GATE_OPTIONS = ("report", "baseline", "write_baseline", "fail_under", "strict", "accept")
+"""What `faultcuda merge` takes. For each that it is not given, but `report`, the shards' holds."""
 
 
 def read_options(given: Mapping[str, Any], prefix: str) -> Options:

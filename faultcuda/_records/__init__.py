@@ -3,8 +3,9 @@
 from .calls import Call, Frame, Stack, user_frames
 from .codec import from_json, to_json
 from .names import plain_name
-from .report import Group, Report, Site
+from .report import Group, Report, Site, site_key
 from .results import PROJECT, Attempt, Finding, Handler, Result, Severity, Verdict
+from .rewriting import moved, moved_path, with_stacks
 from .runs import (
     BadRelease,
     ChildProcess,
@@ -19,7 +20,7 @@ from .runs import (
     StaleRead,
 )
 from .signatures import Line, Signature, project_path
-from .sources import enclosing_lines, lines_of_function, source_of
+from .sources import enclosing_lines, extent_of_function, lines_of_function, source_of
 
 __all__ = [
     "PROJECT",
@@ -49,11 +50,16 @@ __all__ = [
     "StaleRead",
     "Verdict",
     "enclosing_lines",
+    "extent_of_function",
     "from_json",
     "lines_of_function",
+    "moved",
+    "moved_path",
     "plain_name",
     "project_path",
+    "site_key",
     "source_of",
     "to_json",
     "user_frames",
+    "with_stacks",
 ]

@@ -45,7 +45,8 @@ def is_harness(path: str) -> bool:
         return not path.startswith(_OWNERS)
     if package := _package(path):
         return package in _RUNNERS
-    return path.startswith((_STANDARD_LIBRARY, "<frozen ")) or os.path.basename(path) in _RUNNERS
+    is_copied = "/_pytest/" in path  # pytest-xdist sends it to a remote worker.
+    return path.startswith((_STANDARD_LIBRARY, "<frozen ")) or os.path.basename(path) in _RUNNERS or is_copied
 
 
 @cache

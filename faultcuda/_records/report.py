@@ -63,6 +63,10 @@ class Report:
     """The baseline's entries that no longer occur."""
     notes: list[str] = field(default_factory=list)
     """What was written, a sentence each."""
+    narrowed_by: str = "only="
+    """The options that the calls in `unswept` lie outside."""
+    shard: dict[str, object] | None = None
+    """With `shard=`, what `faultcuda merge` needs to find in the JSON report."""
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -94,7 +98,7 @@ class Report:
         attempts = defaultdict(list)
         for result in self.results:
             for attempt in result.attempts:
-                attempts[_site_key(attempt.call)].append(attempt)
+                attempts[site_key(attempt.call)].append(attempt)
         return [Site(each[0].call, each) for _, each in sorted(attempts.items())]
 
     @property
@@ -119,9 +123,9 @@ class Report:
 
     @cached_property
     def unswept(self) -> list[Call]:
-        """A call for each site that `only` left out."""
-        calls = {_site_key(call): call for result in self.results for call in result.unswept}
-        return [calls[key] for key in sorted(calls.keys() - {_site_key(site.call) for site in self.sites})]
+        """A call for each site that `only` or `changed` left out."""
+        calls = {site_key(call): call for result in self.results for call in result.unswept}
+        return [calls[key] for key in sorted(calls.keys() - {site_key(site.call) for site in self.sites})]
 
     @cached_property
     def handlers(self) -> list[Frame]:
@@ -131,7 +135,7 @@ class Report:
         return sorted(frame for frame in frames if project_path(frame, self.root))
 
 
-def _site_key(call: Call) -> tuple[Frame, str]:
+def site_key(call: Call) -> tuple[Frame, str]:
     site = call.site or _UNKNOWN
     # A lambda or a comprehension is on the same line as the function around it.
     return Frame(site.path, site.line, "" if site.line else site.function), call.function

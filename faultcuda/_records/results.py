@@ -24,7 +24,7 @@ class Verdict(StrEnum):
     """It gave an error finding, even a suppressed one."""
     UNMODELLED = "unmodelled"
     CUT = "cut"
-    """`max-trials` left it out."""
+    """`max-trials` or `budget` left it out."""
     SURVIVED = "survived"
     NOT_FIRED = "not-fired"
     UNTRIED = "untried"
@@ -137,7 +137,7 @@ class Result:
     findings: list[Finding] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
     unswept: list[Call] = field(default_factory=list)
-    """The calls that `only` left out."""
+    """The calls that `only` or `changed` left out."""
     notes: list[str] = field(default_factory=list)
     """Why it was not swept, what the simulator refused, and the faults of its kernels."""
     handlers: list[Handler] = field(default_factory=list)
@@ -149,6 +149,8 @@ class Result:
     """How faultcuda itself failed."""
     shares_with: str = ""
     """At `depth=quick`, the test whose trials stand for this one's."""
+    left: int = 0
+    """How many trials `budget` left. If it left the whole test, that is one for each site, and at least one."""
 
     def add_notes(self, notes: list[str]) -> None:
         self.notes += [note for note in dict.fromkeys(notes) if note not in self.notes]

@@ -42,13 +42,18 @@ def count_identical_lines(frame: Frame) -> int:
 
 def lines_of_function(frame: Frame) -> list[str]:
     """Return the lines of the C++ function around the frame's line, or none if they cannot be told."""
+    extent = extent_of_function(frame)
+    return linecache.getlines(frame.path)[extent.start - 1 : extent.stop - 1] if extent else []
+
+
+def extent_of_function(frame: Frame) -> range:
+    """Return the numbers of those lines."""
     lines, heads = linecache.getlines(frame.path), list(enclosing_lines(frame))
     # A function on one line has no head above it, and the search for one goes on to its class or its namespace.
     name = re.findall(r"~?\w+", plain_name(frame.function))[-1:]
     head = next((each for each in heads if name and re.search(rf"(?<!\w){name[0]}\s*\(", source_of(each))), None)
     if head is None:
-        return []
-    first, *rest = lines[head.line - 1 :]
-    depths = accumulate(line.count("{") - line.count("}") for line in (first, *rest))
+        return range(0)
+    depths = accumulate(line.count("{") - line.count("}") for line in lines[head.line - 1 :])
     last = next((i for i, depth in enumerate(depths) if depth <= 0 and head.line + i >= frame.line), 0)
-    return [first, *rest[:last]]
+    return range(head.line, head.line + last + 1)

@@ -16,7 +16,7 @@ from faultcuda._intercept import native as native_shim
 from faultcuda._judging import Judge, Project, Subject, load_plugins
 from faultcuda._options import Options
 from faultcuda._options.values import read_as
-from faultcuda._sweep import resolve_only
+from faultcuda._sweep import Changes, Scope, resolve_only
 
 from .devices import choose_device
 
@@ -27,7 +27,7 @@ class Setup:
     device: str
     specs: list[Spec]
     caches: tuple[Place, ...]
-    only: list[Path]
+    scope: Scope
     project: Project
     hooks: pluggy.PluginManager
     gate: Gate
@@ -51,11 +51,12 @@ def adapters(hooks: pluggy.PluginManager) -> dict[str, str]:
 
 
 def prepare(options: Options, root: Path) -> Setup:
-    """Everything that can be wrong with the options is refused here, before time is spent."""
+    """All that can be wrong with the options is refused here, or by the gate's `open_files`."""
     specs = list(map(parse_spec, options.inject))
     caches = tuple(read_as("caches", place, read_place) for place in options.caches)
     only = resolve_only(options.only, Path.cwd())
     project = Project(root, options.own).including(only)
+    scope = Scope(only, Changes(options.changed, root) if options.changed else None)
     device, hooks = choose_device(options.device), load_plugins()
     if device == "gpu" and any(Condition("devices") in spec.conditions for spec in specs):
         raise UsageError("devices=2 adds a GPU to the simulator, and cannot be had on the device gpu. Use device=sim.")
@@ -67,4 +68,4 @@ def prepare(options: Options, root: Path) -> Setup:
         start_log(given_path(options.log))
         versions = ", ".join(f"{name} {version(name)}" for name in ("faultcuda", "cuda-bindings", "pytest"))
         log.info("%s, Python %s, device %s, in %s: %s", versions, platform.python_version(), device, root, options)
-    return Setup(options, device, specs, caches, only, project, hooks, gate)
+    return Setup(options, device, specs, caches, scope, project, hooks, gate)

@@ -1,17 +1,15 @@
 """Which faults a sweep tries."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from faultcuda._catalog import Effect, describe
-from faultcuda._errors import UsageError
 from faultcuda._faults import ONWARD, Fault, default_times
 from faultcuda._judging import Judge
 from faultcuda._records import Attempt, Call, Reached, Result, Verdict
 
 from .errors import errors_for
+from .scope import Scope
 
 _ALLOCATIONS = ("malloc", "host_malloc")
 
@@ -23,8 +21,8 @@ class Planned(NamedTuple):
     fault: Fault
 
 
-def plan(reached: Iterable[Reached], judge: Judge, depth: str, only: list[Path]) -> tuple[list[Planned], list[Call]]:
-    """Return the trials, and the calls that `only` leaves out."""
+def plan(reached: Iterable[Reached], judge: Judge, depth: str, scope: Scope) -> tuple[list[Planned], list[Call]]:
+    """Return the trials, and the calls that lie outside the scope."""
     calls: dict[tuple[str, str | None], Call] = {}
     counts: dict[tuple[str, str | None], int] = {}
     for each in reached:
@@ -38,7 +36,7 @@ def plan(reached: Iterable[Reached], judge: Judge, depth: str, only: list[Path])
         frees_null_and_more = call.family is None and (call.stack_id, "destroy") in calls
         if frees_null_and_more or not (describe(call.function).can_fail if depth == "full" else _counts(call, judge)):
             continue
-        if not is_wanted(call, only):
+        if not scope.holds(call):
             left_out.append(call)
         elif call.family or depth == "full" or not judge.is_made_by_a_dependency(call):
             trials += _trials(call, counts[key], depth)
@@ -49,28 +47,22 @@ def plan(reached: Iterable[Reached], judge: Judge, depth: str, only: list[Path])
     return trials, left_out
 
 
-def count_untried(result: Result, calls: Iterable[Call], judge: Judge, only: list[Path]) -> None:
+def count_untried(result: Result, calls: Iterable[Call], judge: Judge, scope: Scope) -> None:
     """Make the project's calls count for coverage, though no trial of this test can fail them."""
     for call in calls:
         site = call.site
         is_the_projects = site is not None and not site.vendor and not judge.subject.is_test_file(site.path)
-        if is_the_projects and _counts(call, judge) and is_wanted(call, only):
+        if is_the_projects and _counts(call, judge) and scope.holds(call):
             result.attempts.append(Attempt(call, "", Verdict.UNTRIED, count=0))
 
 
-def sites_of(calls: Iterable[Call], judge: Judge, only: list[Path]) -> set[str]:
-    """Return a name for each site that a sweep of these calls would fail."""
-    tried = (call for call in calls if _counts(call, judge) and is_wanted(call, only))
-    return {f"{call.function} at {call.site.location(judge.subject.root) if call.site else ''}" for call in tried}
+def sites_of(calls: Iterable[Call], judge: Judge, scope: Scope) -> dict[str, Call]:
+    """Return, by its name, a call of each site that a sweep of these calls would fail."""
+    return {site_name(call, judge): call for call in calls if _counts(call, judge) and scope.holds(call)}
 
 
-def resolve_only(texts: Iterable[str], folder: Path) -> list[Path]:
-    """Return the absolute paths. One that does not exist would make the sweep try nothing."""
-    paths = {text: folder / Path(text).expanduser() for text in texts}
-    for text, path in paths.items():
-        if not path.exists():
-            raise UsageError(f"only={text!r}: there is no such file or folder in {folder}.")
-    return [path.resolve() for path in paths.values()]
+def site_name(call: Call, judge: Judge) -> str:
+    return f"{call.function} at {call.site.location(judge.subject.root) if call.site else ''}"
 
 
 def _counts(call: Call, judge: Judge) -> bool:
@@ -80,15 +72,6 @@ def _counts(call: Call, judge: Judge) -> bool:
     function = describe(call.function)
     is_question = call.family is None and Effect.survives_sticky in function.effects
     return function.can_fail and not (is_question and judge.is_made_by_a_dependency(call))
-
-
-def is_wanted(call: Call, only: list[Path]) -> bool:
-    return not only or any(_resolved(frame.path).is_relative_to(place) for frame in call.stack for place in only)
-
-
-@cache
-def _resolved(path: str) -> Path:
-    return Path(path).resolve() if Path(path).is_absolute() else Path(path)
 
 
 def occurrences(call: Call, count: int, depth: str) -> Sequence[int]:

@@ -2,24 +2,24 @@
 
 from collections.abc import Callable
 from hashlib import sha256
-from pathlib import Path
 
 from faultcuda._judging import Subject
 from faultcuda._options import Options
 from faultcuda._records import Frame, Reached
 
-from .plan import is_wanted, occurrences
+from .plan import occurrences
+from .scope import Scope
 
 Sharing = Callable[[str], str]
 """Returns the id of the test that has the trials for a digest."""
 
 
-def digest_of(reached: list[Reached], subject: Subject, options: Options, only: list[Path], marks: str = "") -> str:
+def digest_of(reached: list[Reached], subject: Subject, options: Options, scope: Scope, marks: str = "") -> str:
     """Return what two tests have in common if their sweeps would fail the same calls and be judged by the same rules.
 
     The calls must have been through `Judge.mark`. `marks` is whatever else the two must agree on.
     """
-    calls = [repr((*_describe(each, subject), is_wanted(each.call, only))) for each in reached]
+    calls = [repr((*_describe(each, subject), scope.holds(each.call))) for each in reached]
     if len({each.call.thread for each in reached}) > 1:
         calls.sort()  # Their order depends on timing.
     rules = sorted(subject.raises), options.max_trials, options.timeout, marks

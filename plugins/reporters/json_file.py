@@ -30,12 +30,12 @@ def faultcuda_render(report: Report) -> str:
             "except_blocks": [frame.location(root) for frame in report.handlers],
         },
     }
-    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    return json.dumps(document | ({"shard": report.shard} if report.shard else {}), indent=2, ensure_ascii=False) + "\n"
 
 
 def _test(result: Result) -> dict[str, Any]:
     fields = {name: getattr(result, name) for name in ("id", "outcome", "trials", "swept", "calls", "fired", "notes")}
-    return fields | ({"shares_with": result.shares_with} if result.shares_with else {})
+    return fields | {name: value for name in ("shares_with", "left") if (value := getattr(result, name))}
 
 
 def _finding(finding: Finding, root: Path) -> dict[str, Any]:

@@ -15,9 +15,10 @@ from urllib.parse import quote
 
 from faultcuda.plugin import Finding, Frame, Group, Report, hookimpl, project_path
 
-from .wording import KINDS, failure, first_and_count, harmless, place
+from .wording import about, failure, first_and_count, harmless, place
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_FINGERPRINT_KEYS = ("primaryLocationLineHash", "cause/v1")  # GitHub reads only the first.
 _HELP = "Run the replay command in the message to see it happen, and add --pdb to a pytest command to debug it."
 
 
@@ -33,7 +34,8 @@ def faultcuda_render(report: Report, path: Path) -> str | None:
     for group in groups:
         digest = hashlib.sha256(json.dumps(group.first.signature(root)).encode()).hexdigest()[:32]
         seen[digest] += 1
-        results.append(_result(group, root, top) | {"partialFingerprints": {"cause/v1": f"{digest}:{seen[digest]}"}})
+        fingerprints = dict.fromkeys(_FINGERPRINT_KEYS, f"{digest}:{seen[digest]}")
+        results.append(_result(group, root, top) | {"partialFingerprints": fingerprints})
     rules = [_rule(kind) for kind in sorted({group.first.kind for group in groups})]
     invocation = {
         "executionSuccessful": not report.interrupted,
@@ -49,12 +51,12 @@ def faultcuda_render(report: Report, path: Path) -> str | None:
 
 
 def _rule(kind: str) -> dict[str, Any]:
-    summary = KINDS.get(kind, kind)
+    summary, usual_fix = about(kind)
     return {
         "id": kind,
         "shortDescription": {"text": summary},
         "fullDescription": {"text": f"{summary}. faultcuda makes CUDA calls fail, and watches what follows."},
-        "help": {"text": _HELP},
+        "help": {"text": f"{usual_fix} {_HELP}".strip()},
         "properties": {"tags": ["reliability", "cuda"], "precision": "high"},
     }
 

@@ -2,32 +2,58 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from faultcuda.plugin import Call, Finding, Frame, Group, Report, Verdict, plural
 
 # Control characters but the tab and the line feed, those that reorder text, and those that UTF-8 or XML cannot hold.
 _HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
+
+class Kind(NamedTuple):
+    summary: str
+    usual_fix: str = ""
+
+
 KINDS = {
-    "crash": "The process dies after a CUDA call fails",
-    "hang": "The program hangs after a CUDA call fails",
-    "destructor-raised": "An exception leaves a destructor or a finalizer",
-    "leak": "A CUDA resource is never released",
-    "invalid-release": "A CUDA resource is released twice, or in the wrong way",
-    "swallowed": "A CUDA error is lost, and the result is wrong",
-    "wrong-error": "Another exception hides the CUDA error",
-    "stale-error": "An old CUDA error fails later code",
-    "unrecovered": "A failed CUDA call leaves broken state behind",
-    "fragile": "A passing test fails under a condition that CUDA or Python allows",
-    "not-fired": "A fault matched no call",
-    "unnoticed": "A failed CUDA call changes nothing",
-    "late-release": "Only the cycle collector releases a CUDA resource",
+    "crash": Kind(
+        "The process dies after a CUDA call fails",
+        "Raise an error that the caller can catch. In C++, do not throw from a destructor.",
+    ),
+    "hang": Kind(
+        "The program hangs after a CUDA call fails",
+        "Hand a worker's error to whoever waits for it, and release locks on the error path.",
+    ),
+    "destructor-raised": Kind(
+        "An exception leaves a destructor or a finalizer",
+        "Ignore the status there, and offer an explicit call that checks it. Allow for a half-built object.",
+    ),
+    "leak": Kind("A CUDA resource is never released", "Give it an owner before the next call that can fail."),
+    "invalid-release": Kind(
+        "A CUDA resource is released twice, or in the wrong way", "Forget the handle as you release it."
+    ),
+    "swallowed": Kind("A CUDA error is lost, and the result is wrong", "Check the status, after a launch too."),
+    "wrong-error": Kind(
+        "Another exception hides the CUDA error",
+        "Check the status before using an output. Acquire before the try whose finally releases.",
+    ),
+    "stale-error": Kind("An old CUDA error fails later code", "Call cudaGetLastError() as you recover."),
+    "unrecovered": Kind(
+        "A failed CUDA call leaves broken state behind", "Undo it in a finally. Mark state as ready only once it is."
+    ),
+    "fragile": Kind(
+        "A passing test fails under a condition that CUDA or Python allows",
+        "Wait for queued work, pause the collector during a capture, or set the device first.",
+    ),
+    "not-fired": Kind("A fault matched no call", "Mend the selector."),
+    "unnoticed": Kind("A failed CUDA call changes nothing", "Check its status."),
+    "late-release": Kind("Only the cycle collector releases a CUDA resource", "Break the cycle, or use with."),
 }
 VERDICTS = {
     Verdict.SURVIVED: "survived",
     Verdict.FAILED: "gave an error finding",
     Verdict.UNMODELLED: "not modelled by the simulator",
-    Verdict.CUT: "cut by max-trials",
+    Verdict.CUT: "cut by max-trials or budget",
     Verdict.NOT_FIRED: "not reached again",
     Verdict.UNTRIED: "reached, but not tried",
 }
@@ -36,6 +62,11 @@ VERDICTS = {
 def harmless(text: str) -> str:
     """Spell out the characters that a terminal would obey or a parser refuse."""
     return _HARMFUL.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def about(kind: str) -> Kind:
+    """A plugin's kind has only its name."""
+    return KINDS.get(kind, Kind(kind))
 
 
 def place(frame: Frame | None, root: Path) -> str:
@@ -87,7 +118,7 @@ def coverage(report: Report) -> str:
     """Return the fault-site coverage, with what it leaves out."""
     text = f"Fault-site coverage: {report.coverage_text}"
     if report.unswept:
-        text += f", without {plural(len(report.unswept), 'site')} outside only="
+        text += f", without {plural(len(report.unswept), 'site')} outside {report.narrowed_by}"
     if report.unmodelled:
         text += f", without {first_and_count(report.unmodelled)}, which the simulator cannot run"
     return text

@@ -5,7 +5,7 @@ from importlib import import_module
 
 import pytest
 
-from faultcuda._cli import doctor, main
+from faultcuda._cli import doctor, main, self_tests
 from faultcuda._runners.devices import Gpu
 
 
@@ -46,18 +46,31 @@ def test_doctor_tries_a_fault(capsys, device):
     ],
 )
 def test_doctor_notices_a_device_that_runs_no_kernel(monkeypatch, capsys, damage, cause):
-    monkeypatch.setattr(doctor, "_SELF_TEST", f"import re; {damage}\n{doctor._SELF_TEST}")
+    monkeypatch.setattr(self_tests, "DEVICE", f"import re; {damage}\n{self_tests.DEVICE}")
     assert main(["doctor"]) == 1
     [line] = [line for line in capsys.readouterr().out.splitlines() if line.split()[1] == "simulator"]
     assert line.startswith("problem")
     assert cause in line
 
 
+def test_doctor_notices_a_shim_a_plugin_and_a_tool_that_are_there_and_do_not_work(monkeypatch, capsys):
+    damages = {
+        "NATIVE_SHIM": "import contextlib, faultcuda; faultcuda.inject = lambda **_: contextlib.nullcontext()",
+        "PYTEST": "from faultcuda._runners.pytest import forks; forks.Forks.finish = None",
+        "CUOBJDUMP": "from faultcuda._sim.model import cuobjdump; cuobjdump.find_program = lambda: 'false'",
+    }
+    for name, damage in damages.items():
+        monkeypatch.setattr(self_tests, name, f"{damage}\n{getattr(self_tests, name)}")
+    assert main(["doctor"]) == 1
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[1] for line in lines if line.startswith("problem")] == ["native", "pytest", "cuobjdump"]
+
+
 @pytest.mark.parametrize(("behind", "state"), [(0, "ok"), (1, "note")])
 def test_doctor_notices_an_nvrtc_that_is_newer_than_the_driver(monkeypatch, capsys, behind, state):
     major, minor = import_module("cuda.bindings.nvrtc").nvrtcVersion()[1:]
     monkeypatch.setattr("faultcuda._runners.devices.find_gpu", lambda: Gpu("A GPU", (major - behind, minor)))
-    monkeypatch.setattr(doctor, "_self_test", lambda device, part: doctor.Diagnosis(doctor.State.OK, part, ""))
+    monkeypatch.setattr(doctor, "_try", lambda program, device, part, *_: doctor.Diagnosis(doctor.State.OK, part, ""))
     main(["doctor"])
     [line] = [line for line in capsys.readouterr().out.splitlines() if line.split()[1] == "NVRTC"]
     assert (line.split()[0], "newer than the driver" in line) == (state, bool(behind))

@@ -114,6 +114,7 @@ def test_sarif_fingerprints_follow_the_cause(project):
     [old] = sarif_results(project, project.result(project.finding()))
     same, other = sarif_results(moved, moved.result(moved.finding(cause=3), moved.finding(cause=4)))
     assert old["partialFingerprints"] == same["partialFingerprints"] != other["partialFingerprints"]
+    assert old["partialFingerprints"]["primaryLocationLineHash"] == old["partialFingerprints"]["cause/v1"]
 
 
 def test_sarif_paths_are_uris_from_the_top_of_the_repository(tmp_path):

@@ -20,7 +20,10 @@ function look(view) {
   const page = view.document, all = (selector, within = page) => [...within.querySelectorAll(selector)];
   const shown = selector => all(selector).filter(row => row.offsetHeight);
   const table = selector => shown(selector).map(row => [...row.cells].map(cell => cell.innerText.split("\\n")[0]));
+  all("article").forEach(card => card.style.contentVisibility = "visible");
   const seen = {
+    overview: table("#overview tr"),
+    source: all("#finding-1 .source > *").map(line => line.tagName + line.innerText),
     grid: table("#grid tr"),
     timeline: table("#finding-1 .timeline tr").map(cells => cells.slice(1)),
     lanes: all("#finding-1 .timeline tr").map(row => all("i", row).map(lane => lane.className)),
@@ -73,6 +76,16 @@ def seen(tmp_path_factory):
     command = [BROWSER, *flags, "--dump-dom", (project.root / "observer.html").as_uri()]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True)
     return json.loads(html.unescape(re.search(r'<pre id="seen">(.*?)</pre>', done.stdout, re.DOTALL)[1]))
+
+
+def test_the_page_opens_with_the_findings_by_kind_owner_and_file(seen):
+    assert seen["overview"] == [["Kind", "Owner", "File", "Findings", "Tests"], ["leak", "project", "lib.py", "1", "1"]]
+    assert seen["text"].index("Owner") < seen["text"].index("Usual fix\nGive it an owner")
+
+
+def test_a_finding_shows_the_lines_around_its_cause(seen):
+    assert seen["source"][:2] == ["SPAN    1  def add(n):", "MARK    2      first = check(cudaMalloc(n))"]
+    assert len(seen["source"]) == 5
 
 
 def test_the_grid_has_a_row_for_a_site_and_a_column_for_a_fault(seen):

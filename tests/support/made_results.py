@@ -53,7 +53,9 @@ class Project:
         return replace(made, findings=[replace(finding, test=test) for finding in findings], **fields)
 
     def gate(self, device="sim", **options):
-        return Gate(Options(**options), self.root, device, HOOKS)
+        gate = Gate(Options(**options), self.root, device, HOOKS)
+        gate.open_files()
+        return gate
 
     def close(self, *results, interrupted=False, **options):
         """Screen in one gate and close in another, as pytest-xdist does."""

@@ -14,7 +14,7 @@ from faultcuda._catalog.functions import FUNCTIONS_BY_LIBRARY
 
 from . import catalog_source
 from .cuda12_symbols import CUDA_12_MARK, cuda12_symbols
-from .library import DRIVER_LINK, FALLS_BACK_TO_CPU, RUNTIME
+from .library import DRIVER_LINK, FALLS_BACK_TO_CPU, RUNTIME, STAND_IN
 from .library import NAME as DRIVER
 from .stack_words import stack_words_header
 
@@ -35,7 +35,7 @@ def build_runtime(target: Path, flags: Sequence[str] = ()) -> None:
     """Build the stand-in for the runtime, which only the simulator needs. It shares the shim of the driver's."""
     own = (_BRIDGE_SOURCES / name for name in ("runtime.c", "compilers.c", "redirect.c", "own_forks.c"))
     sources = map(str, [SOURCES / "hooks.c", SOURCES / "jumps.c", *own])
-    _build(target, RUNTIME, _runtime_symbols(), [*sources, DRIVER, DRIVER_LINK, _VERSIONED, *flags])
+    _build(target, RUNTIME, _runtime_symbols(), [*sources, STAND_IN.name, DRIVER_LINK, _VERSIONED, *flags])
 
 
 def build_bridge(target: Path, flags: Sequence[str] = ()) -> None:
@@ -65,7 +65,7 @@ def build_nvml(target: Path, flags: Sequence[str] = ()) -> None:
 BUILDERS = {
     "standin": build_driver,
     "runtime": build_runtime,
-    "bridge": build_bridge,
+    "libfaultcuda_driver": build_bridge,
     "loops": build_loops,
     "new_files": build_new_files,
     "nvml": build_nvml,
@@ -97,7 +97,7 @@ def _driver_symbols() -> set[str]:
 
 
 def _build(target: Path, name: str, symbols: Iterable[str], inputs: Sequence[str]) -> None:
-    """Build a library called `name`. DRIVER and DRIVER_LINK among the inputs are looked for only when it is loaded."""
+    """Build a library called `name`. The libraries among the inputs are looked for only when it is loaded."""
     exports = {_catalog.DRIVER: _driver_symbols(), _catalog.RUNTIME: _runtime_symbols()}
     with TemporaryDirectory() as folder:
         generated = {
@@ -112,7 +112,7 @@ def _build(target: Path, name: str, symbols: Iterable[str], inputs: Sequence[str
         }
         for file, text in generated.items():
             Path(folder, file).write_text(text)
-        needed = [each for each in (DRIVER, DRIVER_LINK) if each in inputs]
+        needed = [each for each in (STAND_IN.name, DRIVER_LINK) if each in inputs]
         placeholders = [["-shared", "empty.c", f"-Wl,-soname,{each}", "-o", each] for each in needed]
         library = [*_FLAGS, "-I.", f"-I{SOURCES}", "-Wl,--no-as-needed", *inputs, *_LINKING]
         for arguments in *placeholders, [*library, f"-Wl,-soname,{name}", "-o", str(target.absolute())]:

@@ -1,17 +1,13 @@
 """The stacks that this process has described. Each trial of a test has much the same, and a fork would lose them."""
 
-import pickle
-from contextlib import suppress
-from pathlib import Path
-
 from faultcuda._records import Stack
 
 from .stacks import RawFrame, describe_stack, preload_symbols, shortened, stack_id
 
 _MOST_KEPT = 8192
-_FILE = "described-stacks"
 _Key = tuple[str, tuple[RawFrame, ...]]
-_known: dict[_Key, tuple[Stack, str]] = {}
+Described = dict[_Key, tuple[Stack, str]]
+_known: Described = {}
 _inherited: set[_Key] = set()
 
 
@@ -28,19 +24,13 @@ def describe_all(calls: list[_Key]) -> list[tuple[Stack, str]]:
     return [described or _known[each] for each, described in zip(calls, found, strict=True)]
 
 
-def hand_over(folder: Path) -> None:
-    """In a fork: leave what it has described for `take_over`."""
-    if new := {key: _known[key] for key in _known.keys() - _inherited}:
-        with suppress(OSError):
-            (folder / _FILE).write_bytes(pickle.dumps(new))
+def news() -> Described:
+    """Return what this process has described, and has not been told by `learn`."""
+    return {key: _known[key] for key in _known.keys() - _inherited}
 
 
-def take_over(folder: Path, *, is_last: bool) -> None:
-    """Learn what the last fork described, and read the symbols that its stacks pass through."""
-    with suppress(OSError, EOFError, pickle.UnpicklingError):
-        new = pickle.loads((folder / _FILE).read_bytes())
-        _known.update(new)
-        _inherited.update(new)
-        preload_symbols({frame for _, frames in new for frame in frames})
-        if is_last:
-            (folder / _FILE).unlink()
+def learn(new: Described) -> None:
+    """It also reads the symbols of their binaries, which further stacks are likely to pass through."""
+    _known.update(new)
+    _inherited.update(new)
+    preload_symbols({frame for _, frames in new for frame in frames})

@@ -14,10 +14,10 @@ NAME, RUNTIME = _catalog.DRIVER.file_names[0], _catalog.RUNTIME.file_names[0]
 DRIVER_LINK = "libfaultcuda_driver.so"
 """The stand-in depends on a link with this name beside it. So what it has no hook for is found in the real driver."""
 
-STAND_IN, RUNTIME_STAND_IN, BRIDGE = (
-    Path(__file__).with_name(f"{name}.so") for name in ("standin", "runtime", "bridge")
+# Each library needs the others by the names of their files, so a wheel holds all that it depends on.
+STAND_IN, RUNTIME_STAND_IN, BRIDGE, LOOPS, NVML = (
+    Path(__file__).with_name(name) for name in ("standin.so", "runtime.so", DRIVER_LINK, "loops.so", "nvml.so")
 )
-LOOPS, NVML = (Path(__file__).with_name(f"{name}.so") for name in ("loops", "nvml"))
 
 FALLS_BACK_TO_CPU = (
     "/(jaxlib|jax_plugins|tensorflow|warp/bin)/|/cuda/bindings/.*runtime|/lib(nvrtc|nvJitLink|nvvm)[^/]*$"
@@ -80,7 +80,7 @@ def link(folder: Path, driver: Path) -> Path:
     """Put links to the stand-in and the driver side by side, and return the one to load."""
     links = {NAME: STAND_IN, "libcuda.so": STAND_IN, DRIVER_LINK: driver}
     if driver == BRIDGE:
-        links |= {RUNTIME: RUNTIME_STAND_IN, "libcudart.so": RUNTIME_STAND_IN}
+        links |= {RUNTIME: RUNTIME_STAND_IN, "libcudart.so": RUNTIME_STAND_IN, STAND_IN.name: STAND_IN}
     for name, target in links.items():
         (folder / name).unlink(missing_ok=True)
         (folder / name).symlink_to(target)

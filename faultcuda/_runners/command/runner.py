@@ -37,7 +37,7 @@ class CommandRunner(Runner):
         """One, if the command has been seen to change files."""
         if self._slots.guard.has_undone or self._creates_files or self._test.runs_alone:
             return 1
-        return min(len(os.sched_getaffinity(0)), _MOST_AT_ONCE[self._setup.device])
+        return self._setup.options.jobs or min(len(os.sched_getaffinity(0)), _MOST_AT_ONCE[self._setup.device])
 
     def run(self, request: Request) -> Run:
         return self.run_together([request])[0]

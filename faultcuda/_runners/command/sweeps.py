@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
 from faultcuda._errors import UsageError, describe_failure
+from faultcuda._gate import Share
 from faultcuda._intercept.native import addr2line
 from faultcuda._judging import Subject
 from faultcuda._records import Finding, Outcome, Result, Run
 from faultcuda._runners.setup import Setup
-from faultcuda._sweep import Progress, Request, Sweeper
+from faultcuda._sweep import Budget, Progress, Request, Sweeper, sites_of, why_not_sweepable
 
 from .cases import CommandTest, Suite
 from .listing import Lister
@@ -29,27 +30,53 @@ _FAILURES = (Outcome.FAILED, Outcome.NOT_STARTED)
 @dataclass
 class CommandSweep:
     setup: Setup
-    say: Callable[[str], None]
+    write: Callable[[str], None]
+    is_terminal: bool
     results: list[Result]
     """Each is added before its sweep begins, so that an interrupt keeps it."""
     failures: list[str] = field(default_factory=list)
     """Why the gate has to fail, whatever was found."""
-    _total: int = 0
-    _swept: int = 0
     _sharers: dict[str, str] = field(default_factory=dict)
 
     def sweep(self, command: list[str]) -> None:
+        self._budget = Budget(self.setup.options.budget)
         with closing(Slots()) as slots, addr2line.kept_running():
             suites = Lister(self.setup, slots).suites(command)
-            self._total = sum(len(suite.tests) for suite in suites)
-            self._sweep_in_order(suites, slots)
+            own = self._own_tests(suites)
+            self._survey(
+                [test for suite in suites if not suite.requires for test in suite.tests if test.id in own], slots
+            )
+            self._progress = Progress(self.write, self.is_terminal, len(own), self._budget.deadline)
+            try:
+                self._sweep_in_order(suites, own, slots)
+            finally:
+                self._progress.clear()
         failing = [result for result in self.results if result.outcome in _FAILURES and not result.unmodelled]
         if failing and suites[0].tests != [CommandTest.whole(command)]:
             more = f" and {len(failing) - 1:,} more" if failing[1:] else ""
             cure = "The notes say why. Mend that, or leave it out with a filter."
             self.failures.append(f"Without any fault, {failing[0].id}{more} did not pass. {cure}")
 
-    def _sweep_in_order(self, suites: list[Suite], slots: Slots) -> None:
+    def _own_tests(self, suites: list[Suite]) -> set[str]:
+        tests, setup = {test.id for suite in suites for test in suite.tests}, self.setup
+        if setup.options.shard:
+            setup.gate.share = Share.of(tests, setup.options.shard, setup.project.root)
+        return setup.gate.share.tests if setup.options.shard else tests
+
+    def _survey(self, tests: list[CommandTest], slots: Slots) -> None:
+        """Tell the budget of the sites to come."""
+        for test in tests if self._budget.is_set and tests[1:] else ():
+            if self._budget.is_spent:
+                return
+            judge = self.setup.judge(test.subject(self.setup.caches, is_alone=True))
+            run = judge.mark(CommandRunner(test, self.setup, slots).run(Request(rerun=False)))
+            can_be_swept = not why_not_sweepable(run)
+            self._budget.learn(
+                sites := sites_of((each.call for each in run.reached if can_be_swept), judge, self.setup.scope)
+            )
+            self._budget.expect(test.id, list(sites), run.seconds)
+
+    def _sweep_in_order(self, suites: list[Suite], own: set[str], slots: Slots) -> None:
         """A fixture that has been set up is cleaned up, even after an interrupt."""
         broken, begun, waiting = set[str](), set[str](), iter(suites)
         try:
@@ -58,10 +85,10 @@ class CommandSweep:
                 if missing := suite.requires & broken:
                     self._add(suite, Outcome.NOT_STARTED, f"its fixture {min(missing)} could not be set up")
                 elif suite.tests:
-                    self._sweep_suite(suite, slots)
+                    self._sweep_suite(suite, own, slots)
                 else:
                     self._run_only(suite, slots)
-                broken |= suite.sets_up if self.results[-1].outcome in _FAILURES else set()
+                broken |= suite.sets_up if suite.sets_up and self.results[-1].outcome in _FAILURES else set()
         finally:
             for suite in (each for each in waiting if each.cleans_up & begun):
                 self._run_only(suite, slots)
@@ -76,22 +103,27 @@ class CommandSweep:
     def _add(self, suite: Suite, outcome: Outcome, note: str) -> None:
         self.results.append(Result(suite.whole.id, outcome, notes=[note] if note else []))
 
-    def _sweep_suite(self, suite: Suite, slots: Slots) -> None:
+    def _sweep_suite(self, suite: Suite, own: set[str], slots: Slots) -> None:
         # With depth=quick the first of several tests gets their trials, and a listing's order may be random.
-        tests = sorted(suite.tests, key=lambda each: each.id)
+        tests = sorted((each for each in suite.tests if each.id in own), key=lambda each: each.id)
         runners = [CommandRunner(test, self.setup, slots) for test in tests]
         results = [self._sweep_test(test, runner, slots) for test, runner in zip(tests, runners, strict=True)]
         is_split = suite.tests != [suite.whole]
-        if any(each.has_hung for each in runners) or not (is_split or results[0].trials or slots.guard.has_undone):
+        # Of the shards, the one that has its first test runs them all together.
+        if min(each.id for each in suite.tests) not in own or any(each.has_hung for each in runners):
             return
-        run = CommandRunner(suite.whole, self.setup, slots).run_for_real(Request.limit * len(results))
+        if not (is_split or results[0].trials or slots.guard.has_undone):
+            return
+        run = CommandRunner(suite.whole, self.setup, slots).run_for_real(Request.limit * len(suite.tests))
         if (
             is_split
             and _has_failed(run)
             and not run.unmodelled
             and all(each.outcome not in _FAILURES for each in results)
         ):
-            note = f"each of its tests passes alone, but when they run together {_describe(run)}"
+            have_all_run = len(tests) == len(suite.tests) and all(each.outcome for each in results)
+            start = "each of its tests passes alone, but when they" if have_all_run else "when its tests"
+            note = f"{start} run together {_describe(run)}"
             self._add(suite, Outcome.FAILED, note)
 
     def _test_with_the_trials(self, test: str, digest: str) -> str:
@@ -103,9 +135,10 @@ class CommandSweep:
         self.results.append(result := Result(test.id, Outcome.UNKNOWN, swept=True))
         judge = setup.judge(test.subject(setup.caches, is_alone=True))
         replay, progress = partial(replay_command, "sweep", test.command, setup), self._progress
-        self._swept += 1
-        progress.turn_to(test.id + (f" (test {self._swept:,} of {self._total:,})" if self._total > 1 else ""))
-        sweeper = Sweeper(judge, runner, setup.options, setup.only, replay, progress, result)
+        progress.turn_to(test.id)
+        if self._budget.leaves_out(result):
+            return setup.gate.compact(result)
+        sweeper = Sweeper(judge, runner, setup.options, setup.scope, replay, progress, result, self._budget)
         sweeper.sharing = partial(self._test_with_the_trials, test.id)
         try:
             sweeper.sweep()
@@ -121,7 +154,7 @@ class CommandSweep:
             result.notes.append(_NO_LINES)
         result.add_notes(slots.guard.notes)
         slots.guard.notes.clear()
-        return result
+        return setup.gate.compact(result)
 
     def _judge_own_faults(self, test: CommandTest, runner: CommandRunner, result: Result) -> None:
         """A test that uses faultcuda.hpp is not swept. It is judged as `faultcuda run` judges it."""
@@ -130,10 +163,6 @@ class CommandSweep:
         result.findings += judge.findings(run, None, partial(replay_command, "run", test.command, self.setup, ()))
         result.fired += len(run.fired)
         result.swept = result.outcome != Outcome.PASSED  # The gate refuses a sweep in which nothing passed.
-
-    @cached_property
-    def _progress(self) -> Progress:
-        return Progress("", self.say)
 
 
 def _may_be_inlined(finding: Finding, subject: Subject) -> bool:

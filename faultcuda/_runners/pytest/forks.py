@@ -2,7 +2,8 @@
 
 import faulthandler
 import gc
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
@@ -12,14 +13,13 @@ import pytest
 
 from faultcuda._catalog import bindings
 from faultcuda._faults import parse_spec
-from faultcuda._intercept.native import described_stacks
 from faultcuda._intercept.python import hook_for
-from faultcuda._isolation import FileGuard, InheritedFiles, Keeper, Launcher, Workspace
+from faultcuda._isolation import Child, FileGuard, InheritedFiles, Keeper, Launcher, Workspace
 from faultcuda._records import Run
 from faultcuda._runners.endings import read_trial
 from faultcuda._sweep import Request, Runner
 
-from . import line_coverage
+from . import handover, line_coverage
 from .items import MarkSettings
 from .observer import Observer
 from .shared_fixtures import SharedFixtures
@@ -52,21 +52,33 @@ class Forks:
         return Keeper(self._start, self._after_parent)
 
     def run(self, request: Request) -> Run:
+        with self.started(request) as child:
+            return self.finish(child, request)
+
+    @contextmanager
+    def started(self, request: Request) -> Iterator[Child]:
         self.workspace.reset()
         self.workspace.clear_scratch()
         child = self.keeper.start((request, self._called))
         try:
-            replied = bool(child.await_reply(request.limit, self.guard.was_held_up))
-            run = read_trial(self.workspace, child, replied, request.limit)
+            yield child
         finally:
             child.end()
+
+    def finish(self, child: Child, request: Request) -> Run:
+        replied = bool(child.await_reply(request.limit, self.guard.was_held_up))
+        run = read_trial(self.workspace, child, replied, request.limit)
         self._called = set() if request.faults else {*_ASKED_BY_THE_SHIM, *(each.call.function for each in run.reached)}
         self._warm_up(self._called)
-        described_stacks.take_over(self.workspace.folder, is_last=False)
+        handover.take(self.workspace.folder, is_last=False)
         return run
 
+    def processes(self) -> list[int]:
+        return self.keeper.processes() if "keeper" in vars(self) else []
+
     def close(self) -> None:
-        self.keeper.close()
+        if "keeper" in vars(self):
+            self.keeper.close()
 
     def _warm_up(self, functions: set[str]) -> None:
         """Fill the caches that each fork would otherwise fill for itself."""
@@ -85,7 +97,7 @@ class Forks:
     def _start(self, launch: Launcher, order: tuple[Request, set[str]]) -> int:
         request, functions = order
         self._warm_up(functions)
-        described_stacks.take_over(self.workspace.folder, is_last=True)
+        handover.take(self.workspace.folder, is_last=True)
         for spec in request.faults:
             parse_spec(spec)
         return launch.fork(lambda: self._in_fork(request))
@@ -107,20 +119,38 @@ class Forks:
             journal = workspace.open_journal()
             self.before_trial()
             run_trial(self.item, self.marks, self.observer, request, workspace, journal)
-            described_stacks.hand_over(workspace.folder)
+            handover.leave(workspace.folder)
             self.fixtures.tear_down()
         except Exception as error:
             workspace.report_failure(error)
 
 
 class ForkRunner(Runner):
-    def __init__(self, forks: Forks, folders: Iterable[Path]) -> None:
-        """The folders are put back after each trial, even if native code has changed them."""
-        self._forks, self._folders = forks, list(folders)
+    def __init__(self, forks: list[Forks], folders: Iterable[Path]) -> None:
+        """There is one of `forks` for each job. The folders are put back after each trial, whatever changed them."""
+        self._forks, self._folders, self._guard = forks, list(folders), forks[0].guard
+        self._guard.has_undone = False
+
+    @property
+    def most_at_once(self) -> int:  # type: ignore[override]
+        """One, if the trials may change the same files."""
+        return 1 if self._guard.has_undone or self._forks[0].files.writable else len(self._forks)
 
     def run(self, request: Request) -> Run:
-        forks = self._forks
-        with forks.guard.undoing(forks.files.writable, self._folders, forks.keeper.processes):
-            run = forks.run(request)
-        line_coverage.collect(forks.workspace.folder, bool(request.faults))
-        return run
+        return self.run_together([request])[0]
+
+    def run_together(self, requests: list[Request]) -> list[Run]:
+        jobs = list(zip(self._forks, requests, strict=False))
+        with self._guard.undoing(self._forks[0].files.writable, self._folders, self._processes), ExitStack() as stack:
+            children = [stack.enter_context(forks.started(request)) for forks, request in jobs]
+            runs = [forks.finish(child, request) for (forks, request), child in zip(jobs, children, strict=True)]
+        for forks, request in jobs:
+            line_coverage.collect(forks.workspace.folder, bool(request.faults))
+        return runs
+
+    def close(self) -> None:
+        for forks in reversed(self._forks):
+            forks.close()
+
+    def _processes(self) -> list[int]:
+        return [pid for forks in self._forks for pid in forks.processes()]

@@ -21,6 +21,7 @@ from .held_reports import HeldReports, announce, holding_reports
 from .inspector import Inspector
 from .observer import Observation, Observer, outcome_of
 from .replay import replay_command
+from .sharding import Sharding
 from .sweeps import Sweeps
 from .time_limit import TimeLimit, paused_time_limit
 from .verdicts import Verdicts
@@ -35,6 +36,7 @@ class Session:
         self.setup = prepare(_for_a_replay(config, options), config.rootpath)
         self.observer = Observer(config, activate(options, self.setup.device), self.setup.hooks, options)
         self.verdicts = Verdicts(config, self.setup)
+        self._sharding = Sharding(config, options.shard, self.setup.gate)
         if options.fail_under != self.setup.options.fail_under:
             self.verdicts.notes.append("fail-under is not applied, since inject= tries only the faults given.")
         self._cleanup = ExitStack()
@@ -61,7 +63,8 @@ class Session:
     def pytest_runtestloop(self, session: pytest.Session) -> Protocol:
         option = self.config.option
         if not option.collectonly and (not session.testsfailed or option.continue_on_collection_errors):
-            self._sweeps.survey([item for item in session.items if self._is_swept(self._marks(item))])
+            groups = session.items, self._sharding.others
+            self._sweeps.survey(*([item for item in each if self._is_swept(self._marks(item))] for each in groups))
         return (yield)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -217,7 +220,7 @@ class Session:
             findings = judge.findings(judge.mark(run), None, replay)
         except InternalError as error:
             return summarize(item.nodeid, replace(run, internal_errors=[describe_failure(error)]), [])
-        if len(item.session.items) > 1:
+        if len(item.session.items) + len(self._sharding.others) > 1:
             # What is injected into a whole suite need not fire in every test. The gate sees that it fires in one.
             everywhere = {str(fault) for spec in setup.specs for fault in spec.faults}
             findings = [each for each in findings if each.kind != "not-fired" or each.fault not in everywhere]

@@ -24,22 +24,34 @@ class Surveyed:
     """Whether its run left no check anything to say."""
     contradiction: tuple[Run, ...] = ()
     """Its two runs, if it failed and then passed."""
+    seconds: float = 0
+    examples: list[Call] = field(default_factory=list)
+    """Under a budget, a call of each site that no earlier test has."""
+    example_sites: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, run: Run, settings: SweepSettings) -> "Surveyed":
+    def of(cls, run: Run, settings: SweepSettings, known: set[str] | None = None) -> "Surveyed":
+        """Give `known` to get examples. It holds the sites that have one."""
         judge = settings.judge
         run, test = judge.mark(run), judge.subject.id
         if run.outcome == Outcome.FAILED and run.rerun and run.rerun.outcome == Outcome.PASSED:
             return cls(test, contradiction=(Run(run.outcome, raised=run.raised), Run(run.rerun.outcome)))
         if why_not_sweepable(run) or run.internal_errors or (run.rerun and run.rerun.outcome != Outcome.PASSED):
             return cls(test)
+        sites = sites_of((each.call for each in run.reached), judge, settings.scope)
+        new = [] if known is None else sorted(sites.keys() - known)
+        if known is not None:
+            known.update(new)
         return cls(
             test,
-            digest_of(run.reached, judge.subject, settings.options, settings.only, repr(sorted(settings.accepted))),
-            sorted(sites_of((each.call for each in run.reached), judge, settings.only)),
+            digest_of(run.reached, judge.subject, settings.options, settings.scope, repr(sorted(settings.accepted))),
+            sorted(sites),
             [each.call.stack_id for each in run.reached],
             sum(each.count for each in run.reached),
             is_clean=not (run.survivors or run.pool_growth or judge.findings(run, run, lambda _: "")),
+            seconds=run.seconds,
+            examples=[sites[each] for each in new],
+            example_sites=new,
         )
 
 
@@ -67,7 +79,7 @@ class Shares:
         """Calls that do not come from the test's own code are passed over: they may be a shared fixture's teardown."""
         judge = settings.judge
         own = [call for call in calls if any(map(judge.subject.owns, call.stack))]
-        return not sites_of(judge.mark(own), judge, settings.only) <= self._sites
+        return not sites_of(judge.mark(own), judge, settings.scope).keys() <= self._sites
 
 
 def closest_runner(wanted: Surveyed, settings: SweepSettings, runners: Iterable[Runner]) -> Runner:

@@ -16,7 +16,7 @@ from faultcuda._errors.log import log
 from faultcuda._isolation import FileGuard, FileLock, InheritedFiles, Workspace, descendants, open_files
 from faultcuda._records import Call, Outcome, Result, Run
 from faultcuda._runners.setup import Setup
-from faultcuda._sweep import Progress, Request, Runner, Sweeper, count_untried, why_not_sweepable
+from faultcuda._sweep import Budget, Progress, Request, Runner, Sweeper, count_untried, why_not_sweepable
 
 from . import items
 from .observer import Observer
@@ -40,6 +40,8 @@ class Sweeps:
         self._swept_first_uses: set[object] = set()
         self._workers: WorkerRunner | None = None
         self._shares = Shares()
+        self._budget = Budget(setup.options.budget)
+        self._progress = self._new_progress(1)
         self._unreported = Result("", Outcome.UNKNOWN)
         """The survey's notes and failures, until a test's result can take them."""
         self._cleanup = ExitStack()
@@ -63,19 +65,28 @@ class Sweeps:
             if lock:
                 lock.release()
 
-    def survey(self, tests: list[pytest.Item]) -> None:
-        """Find out which of these swept tests share their trials. Call it before any of them runs."""
-        quick = {item: settings for item in tests if (settings := self._settings_if_quick(item))}
-        if len(quick) < 2:
-            return
+    def survey(self, tests: list[pytest.Item], of_other_shards: list[pytest.Item]) -> None:
+        """Find out which of these swept tests share their trials, and which sites await a budget. Call it first."""
+        wanted = {item: settings for item in (*tests, *of_other_shards) if (settings := self._settings_to_survey(item))}
+        quick = {item.nodeid for item, settings in wanted.items() if settings.options.depth == "quick"}
+        own, surveyed = {item.nodeid for item in tests}, []
+        wanted = {item: settings for item, settings in wanted.items() if item.nodeid in quick or item.nodeid in own}
         try:
-            if folder := self._folder_of_xdist:
+            if len(wanted) > 1 and (folder := self._folder_of_xdist):
                 name = f"faultcuda-survey-{vars(self._config)['workerinput']['testrunuid']}.json"
-                self._shares = Shares(made_once(folder.with_name(name), partial(self._survey, quick)))
-            else:
-                self._shares = Shares(self._survey(quick))
+                surveyed = made_once(folder.with_name(name), partial(self._survey, wanted))
+            elif len(wanted) > 1:
+                surveyed = self._survey(wanted)
         except Exception as error:
             self._unreported.internal_errors.append(describe_failure(error, "the survey"))
+        self._shares = Shares(each for each in surveyed if each.test in quick)
+        self._budget.sharers = getattr(self._config, "workerinput", {}).get("workercount", 1)
+        for each in surveyed if self._budget.is_set else ():
+            self._budget.learn(dict(zip(each.example_sites, each.examples, strict=True)))
+            if each.test in own and each.digest:
+                self._budget.expect(each.test, each.sites if self._has_trials(each.test) else [], each.seconds)
+        with_trials = sum(map(self._has_trials, own))
+        self._progress = self._new_progress(max(with_trials, 1))
 
     def sweep(self, item: pytest.Item, marks: items.MarkSettings, result: Result) -> RealRun:
         """Fill the result."""
@@ -88,8 +99,12 @@ class Sweeps:
         if is_expected_to_fail(item):
             result.notes.append("not swept: it is expected to fail")
             return real_run
-        if seen and seen.is_clean and not self._has_trials(item):
+        if seen and seen.is_clean and not self._has_trials(item.nodeid):
             result.calls, result.shares_with = seen.calls, self._shares.test_with_the_trials(item.nodeid)
+            return real_run
+        if self._has_trials(item.nodeid):
+            self._progress.turn_to(item.nodeid)
+        if not is_skipped(item) and self._budget.leaves_out(result):
             return real_run
         reports = set_up_shared_fixtures(item)
         real_run.failures = [report for report in reports if report.failed]
@@ -103,7 +118,7 @@ class Sweeps:
         return real_run
 
     def relies_on_the_survey(self, item: pytest.Item) -> bool:
-        return item.nodeid in self._shares.surveyed and not self._has_trials(item)
+        return item.nodeid in self._shares.surveyed and not self._has_trials(item.nodeid)
 
     def sweep_if_new(self, item: pytest.Item, marks: items.MarkSettings, result: Result, calls: list[Call]) -> None:
         """Sweep a test after all, if its real run has reached a site that the survey saw in no test."""
@@ -123,26 +138,33 @@ class Sweeps:
             judge = self._setup.judge(items.subject(item, ()))
             planned = {(each.call.stack_id, each.call.function) for each in result.attempts}
             unplanned = [call for call in calls if (call.stack_id, call.function) not in planned]
-            count_untried(result, judge.mark(unplanned), judge, self._setup.only)
+            count_untried(result, judge.mark(unplanned), judge, self._setup.scope)
 
-    def _has_trials(self, item: pytest.Item) -> bool:
-        is_chosen = self._shares.test_with_the_trials(item.nodeid) == item.nodeid
-        return is_chosen or self._setup.gate.must_recheck(item.nodeid)
+    def _has_trials(self, test: str) -> bool:
+        return self._shares.test_with_the_trials(test) == test or self._setup.gate.must_recheck(test)
 
-    def _settings_if_quick(self, item: pytest.Item) -> SweepSettings | None:
+    def _settings_to_survey(self, item: pytest.Item) -> SweepSettings | None:
         marks, options = items.read_marks(item, []), self._setup.options
         depth = marks.sweeping.overrides.get("depth", options.depth) if marks.sweeping else options.depth
-        if depth == "quick" and not options.inject and not is_skipped(item) and not is_expected_to_fail(item):
+        if (
+            (depth == "quick" or options.budget)
+            and not options.inject
+            and not is_skipped(item)
+            and not is_expected_to_fail(item)
+        ):
             with suppress(FaultcudaError):  # The test's own sweep reports it.
                 return SweepSettings.of(item, marks, self._setup)
         return None
 
-    def _survey(self, quick: dict[pytest.Item, SweepSettings]) -> list[Surveyed]:
+    def _survey(self, wanted: dict[pytest.Item, SweepSettings]) -> list[Surveyed]:
         from .survey import ForkedSurvey, survey_order
 
-        tests, progress = sorted(quick, key=survey_order), Progress("the survey", self._show, "test")
+        tests, progress = sorted(wanted, key=survey_order), self._new_progress(1)
+        progress.turn_to("the survey", "test")
+        known = set[str]() if self._budget.is_set else None
         limit, surveyed = self._setup.options.timeout or Request().limit, list[Surveyed]()
         with self.taking_turns(), ExitStack() as stack:
+            stack.callback(progress.clear)
             if self._setup.device == "gpu" or self._threads.of_the_project():
                 stack.callback(self._close_worker)
                 runs = (self._worker_for(item, self._unreported, stack).run(Request(limit=limit)) for item in tests)
@@ -152,25 +174,28 @@ class Sweeps:
                 runs = ForkedSurvey(tests, self._observer, workspace, guard, self._inherited_files(), limit).runs()
             for run in stack.enter_context(closing(runs)):
                 progress(len(surveyed), len(tests))
-                surveyed.append(Surveyed.of(run, quick[tests[len(surveyed)]]))
+                surveyed.append(Surveyed.of(run, wanted[tests[len(surveyed)]], known))
                 details = surveyed[-1].digest or "\n".join([why_not_sweepable(run), *run.internal_errors])
                 log.debug("%s: %s in the survey: %s", surveyed[-1].test, run.outcome, details)
+                if self._budget.is_spent:
+                    break
         return surveyed
 
     def _sweep(
         self, item: pytest.Item, marks: items.MarkSettings, result: Result, runner: Callable[[ExitStack], Runner]
     ) -> tuple[Run, Run] | None:
         """Return the contradiction, if there is one."""
-        options, only, judge, _ = SweepSettings.of(item, marks, self._setup)
+        options, scope, judge, _ = SweepSettings.of(item, marks, self._setup)
 
         def replay(specs: tuple[str, ...], strict: bool) -> str:
             kept = options.replaying(self._setup.device, specs, strict)
             return replay_command(item, replace(kept, sweep=True, max_trials=None if specs else 1))
 
         with ExitStack() as stack:
-            progress = Progress(item.nodeid, self._show)
-            sweeper = Sweeper(judge, runner(stack), options, only, replay, progress, result, self._swept_first_uses)
-            if not self._has_trials(item) and (other := self._shares.test_with_the_trials(item.nodeid)):
+            stack.callback(self._progress.clear)
+            session = self._progress, result, self._budget, self._swept_first_uses
+            sweeper = Sweeper(judge, runner(stack), options, scope, replay, *session)
+            if not self._has_trials(item.nodeid) and (other := self._shares.test_with_the_trials(item.nodeid)):
                 sweeper.sharing = lambda _: other
             sweeper.sweep()
         return sweeper.contradiction
@@ -183,7 +208,7 @@ class Sweeps:
                 result.notes.append(f"its trials ran in another pytest process, which is slower, since {obstacle}")
             return self._worker_for(item, result, stack)
         seen = self._shares.surveyed.get(item.nodeid)
-        if not (seen and seen.sites and self._has_trials(item)):
+        if not (seen and seen.sites and self._has_trials(item.nodeid)):
             return self._forks_for(item, marks, result, stack)
 
         def as_is_warmer_and_colder() -> Iterator[Runner]:
@@ -213,10 +238,10 @@ class Sweeps:
         from .forks import ForkRunner, Forks
         from .trials import run_once
 
-        workspace, guard = self._fork_workspace
+        home, guard = self._fork_workspace
         stack.callback(_take_notes, guard, result)
 
-        def before_trial() -> None:
+        def before_trial(workspace: Workspace) -> None:
             guard.watch(workspace.report_failure)
             if is_warm:
                 run_once(item)
@@ -224,8 +249,13 @@ class Sweeps:
         # A program that a fixture has started may be writing to that fixture's folder.
         helpers = set(descendants(os.getpid())) - set(self._workers.processes() if self._workers else ())
         files = self._inherited_files()
-        forks = Forks(item, marks, self._observer, self._fixtures, workspace, guard, files, before_trial)
-        return ForkRunner(stack.enter_context(closing(forks)), () if helpers else self._fixtures.folders)
+        folders = (home.folder / f"job-{number}" for number in range(1, self._setup.options.jobs or 1))
+        forks = [
+            Forks(item, marks, self._observer, self._fixtures, each, guard, files, partial(before_trial, each))
+            for each in (home, *map(Workspace, folders))
+        ]
+        runner = ForkRunner(forks, () if helpers else self._fixtures.folders)
+        return stack.enter_context(closing(runner))
 
     def _inherited_files(self) -> InheritedFiles:
         return InheritedFiles(self._not_the_tests, self._lock.descriptors if self._lock else ())
@@ -260,10 +290,17 @@ class Sweeps:
     def _new_workspace(self) -> Workspace:
         return self._cleanup.enter_context(closing(Workspace()))
 
-    def _show(self, line: str) -> None:
-        if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
-            terminal.write_line(line)
-            terminal.flush()
+    def _new_progress(self, tests: int) -> Progress:
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+
+        def write(text: str) -> None:
+            if terminal:
+                is_mid_line = text.endswith("\n") and self._config.get_terminal_writer().width_of_current_line
+                terminal.write("\n" * bool(is_mid_line) + text, flush=True)
+
+        return Progress(
+            write, bool(terminal and terminal.isatty()) and not self._folder_of_xdist, tests, self._budget.deadline
+        )
 
 
 @contextmanager

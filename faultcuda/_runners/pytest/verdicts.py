@@ -1,11 +1,14 @@
 """Putting findings on a test's reports, and gathering them where the session ends, across xdist too."""
 
+import json
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
-from faultcuda._records import Finding, Report, Result, from_json, to_json
+from faultcuda._errors import FaultcudaError
+from faultcuda._gate.baseline import as_document, from_document
+from faultcuda._records import Finding, Report, Result, from_json, moved, to_json
 from faultcuda._runners.setup import Setup
 
 
@@ -13,6 +16,7 @@ class Verdicts:
     def __init__(self, config: pytest.Config, setup: Setup) -> None:
         self._config, self._setup = config, setup
         self._results: list[Result] = []
+        self._failed_tests: list[str] = []
         self._report: Report | None = None
         self._summary: list[str] = []
         self.notes: list[str] = []
@@ -26,6 +30,7 @@ class Verdicts:
         if is_xfail:
             accepted = {finding.kind: "the test is marked xfail" for finding in result.findings}
         failing = self._screen(result, accepted)
+        vars(report)["faultcuda_was_sound"] = not report.failed
         if is_xfail and any(finding.is_error for finding in result.findings):
             report.outcome, report.wasxfail = "skipped", getattr(report, "wasxfail", "")
         elif failing:
@@ -35,7 +40,7 @@ class Verdicts:
                 report.longrepr.addsection("faultcuda", text)  # type: ignore[union-attr]
             else:
                 report.outcome, report.longrepr = "failed", f"{report.longrepr}\n\n{text}" if report.failed else text
-        vars(reports[-1])["faultcuda"] = to_json(result)
+        vars(reports[-1]).update(faultcuda=to_json(result), faultcuda_root=str(self._config.rootpath))
 
     def keep_unfinished(self, result: Result, accepted: dict[str, str]) -> None:
         result.notes.append("its sweep was interrupted")
@@ -48,15 +53,38 @@ class Verdicts:
                 finding.suppressed = f"accepted: {accepted[finding.kind]}"
         return self._setup.gate.screen(result)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_configure(self) -> None:
+        # The controller has none to tell if only a test module turns the plugin on.
+        if told := getattr(self._config, "workerinput", {}).get("faultcuda_baseline"):
+            return self._setup.gate.know(from_document(json.loads(told)))
+        try:
+            self._setup.gate.open_files()
+        except FaultcudaError as error:
+            raise pytest.UsageError(f"faultcuda: {error}") from None
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["faultcuda_baseline"] = json.dumps(as_document(self._setup.gate.known))
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._failed_tests.append(report.nodeid)
+
     def pytest_report_header(self) -> list[str]:
         setup = self._setup
         return [
             f"faultcuda: {line}" for line in (setup.describe_device(), setup.project.describe(), *setup.blind_spots())
         ]
 
+    @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if text := getattr(report, "faultcuda", None):
-            self._results.append(from_json(Result, text))
+        """pytest keeps each report, so the result is taken off it. A remote worker's checkout lies elsewhere."""
+        if report.failed and not getattr(report, "faultcuda_was_sound", False):
+            self._failed_tests.append(report.nodeid)
+        if (text := vars(report).pop("faultcuda", None)) and not hasattr(self._config, "workerinput"):
+            result = moved(from_json(Result, text), vars(report)["faultcuda_root"], self._config.rootpath)
+            self._results.append(self._setup.gate.compact(result))
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None, None, None]:
@@ -69,11 +97,14 @@ class Verdicts:
             or exitstatus == pytest.ExitCode.USAGE_ERROR
         ):
             return
-        self._report = self._setup.gate.close(self._results, exitstatus == pytest.ExitCode.INTERRUPTED)
+        # A shard that `-x` has stopped says nothing of its other tests.
+        is_cut_short = bool(self._setup.options.shard and (session.shouldfail or session.shouldstop))
+        is_interrupted = exitstatus == pytest.ExitCode.INTERRUPTED or is_cut_short
+        self._report = self._setup.gate.close(self._results, is_interrupted, failed_tests=self._failed_tests)
         self._report.notes += [*self.notes, *self._setup.blind_spots()]
         if self._report.results or self._report.failures or self._report.notes:
             self._summary = self._setup.gate.summarize(self._report)
-        if self._report.failures and exitstatus == pytest.ExitCode.OK:
+        if self._report.failures and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_terminal_summary")

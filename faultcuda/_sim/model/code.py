@@ -4,6 +4,7 @@ The interpreter and NumPy are imported when code is first loaded, since many pro
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -22,14 +23,18 @@ if TYPE_CHECKING:
 
 Dim3 = tuple[int, int, int]
 NEWEST_PTX = 9  # major version
+_MOST_MODULES = 256
+parsed_images: deque[bytes] = deque(maxlen=_MOST_MODULES)
+"""The latest. A fork tells its parent of these."""
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=_MOST_MODULES)
 def compile_for(image: bytes, capability: tuple[int, int]) -> "ptx.PtxModule":
     """Return an image's parsed PTX, or raise a StatusError whose outputs are the JIT's error log."""
     from faultcuda._sim import ptx
 
     text = ptx_of(image, capability)
+    parsed_images.append(image)
     if not image.startswith(text):  # a binary may have machine code for this device, and for what its PTX lacks
         return _parse(text.decode(errors="replace"))
     module = parse_for(text.decode(errors="replace"), capability)

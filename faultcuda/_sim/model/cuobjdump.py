@@ -14,12 +14,12 @@ def extract(image: bytes, kind: Literal["ptx", "elf"]) -> list[bytes]:
     """Return each part of that kind."""
     with TemporaryDirectory(prefix="faultcuda-") as folder:
         (fat_binary := Path(folder, "code.fatbin")).write_bytes(image)
-        command = [_find_program(), f"--extract-{kind}", "all", fat_binary.name]
+        command = [find_program(), f"--extract-{kind}", "all", fat_binary.name]
         run(command, cwd=folder, env={**environ, "LD_PRELOAD": ""}, capture_output=True)
         return [path.read_bytes() for path in sorted(Path(folder).iterdir()) if path != fat_binary]
 
 
-def _find_program() -> str:
+def find_program() -> str:
     from importlib.metadata import PackageNotFoundError, files
 
     try:

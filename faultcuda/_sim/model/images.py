@@ -17,6 +17,7 @@ _ELF, _FATBIN, _FATBIN_WRAPPER = b"\x7fELF", b"\x50\xed\x55\xba", b"\xb1\x43\x62
 _LINKED = 2  # a wrapper's version
 _UNITS = b"\x7funits"  # our own mark, before several fat binaries in a row
 _CUDA_MACHINE = 190
+_PTX_SECTION = b".nv_debug_ptx_txt"
 _PTX_ENTRY, _COMPRESSED = 1, 0xA000
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}  # by an entry's flag
 # libcudadevrt is linked in unasked. Its functions need the driver's own, so a kernel that calls one is refused.
@@ -119,9 +120,9 @@ def _cubin_target(image: bytes) -> Target:
 
 def _from_cubin(image: bytes) -> bytes:
     """Return the PTX that a cubin was made from. With -lineinfo or -G it holds each unit's, a string a line."""
-    if image in _sources or not image.startswith(_ELF):
+    if image in _sources or not image.startswith(_ELF) or _PTX_SECTION not in image:
         return _sources.get(image, b"")
-    units = [text.replace(b"\0", b"\n") for name, text in _sections(image) if name.startswith(b".nv_debug_ptx_txt")]
+    units = [text.replace(b"\0", b"\n") for name, text in _sections(image) if name.startswith(_PTX_SECTION)]
     return _link(units)
 
 

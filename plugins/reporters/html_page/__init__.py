@@ -5,9 +5,11 @@ from pathlib import Path
 
 from faultcuda.plugin import Frame, Group, Report, hookimpl, source_of
 
-from ..wording import KINDS, coverage, failure, first_and_count, frames, frequency, headline, notes, place
+from ..wording import about, coverage, failure, first_and_count, frames, frequency, headline, notes, place
+from .excerpt import excerpt
 from .grid import grid
 from .markup import Markup, tag
+from .overview import badge, by_topic, overview
 from .timeline import timeline
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -20,7 +22,8 @@ def faultcuda_render(report: Report, path: Path) -> str | None:
     root = report.root
     new, suppressed = report.group(report.findings), report.group(report.suppressed)
     groups = {f"finding-{number}": group for number, group in enumerate(new + suppressed, 1)}
-    cards = [_card(anchor, group, root) for anchor, group in groups.items()]
+    cards = {anchor: _card(anchor, group, root) for anchor, group in groups.items()}
+    topics = by_topic({anchor: group for anchor, group in groups.items() if not group.first.suppressed}, root)
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -32,9 +35,11 @@ def faultcuda_render(report: Report, path: Path) -> str | None:
     body = tag(
         "body",
         _header(report),
-        _section("Findings", *cards[: len(new)]),
+        _section(
+            "Findings", overview(topics, groups), *(cards[each] for anchors in topics.values() for each in anchors)
+        ),
         _section("Call sites and faults", grid(report, groups)),
-        _section("In the baseline, or accepted", *cards[len(new) :]),
+        _section("In the baseline, or accepted", *list(cards.values())[len(new) :]),
         _list("In the baseline, but no longer found", list(map(str, report.stale))),
         _list("Except blocks that ran only under faults", [_line(frame, root) for frame in report.handlers]),
         _list("Calls that were not swept", [f"{call.function} at {place(call.site, root)}" for call in report.unswept]),
@@ -65,6 +70,8 @@ def _card(anchor: str, group: Group, root: Path) -> Markup:
         "Fault": [finding.fault and tag("code", finding.fault)],
         "Call": [failure(finding.call), *call] if finding.call else [],
         "Cause": [*cause],
+        "Source": [*map(excerpt, finding.blamed[:1])],
+        "Usual fix": [about(finding.kind).usual_fix],
         "Details": [finding.details and tag("pre", finding.details)],
         "Seen": [frequency(group)],
         "Evidence": [finding.evidence],
@@ -75,9 +82,9 @@ def _card(anchor: str, group: Group, root: Path) -> Markup:
         "Timeline": [timeline(finding, root)],
     }
     shown = [Markup(tag("dt", label) + tag("dd", *parts)) for label, parts in rows.items() if any(parts)]
-    badge = tag("span", finding.kind, class_=f"badge {finding.severity}", title=KINDS.get(finding.kind, ""))
+    kind = badge(finding.kind, finding.severity)
     severity = tag("small", " (warning)") if not finding.is_error else ""
-    return tag("article", tag("h3", badge, " ", finding.message, severity), tag("dl", *shown), id=anchor)
+    return tag("article", tag("h3", kind, " ", finding.message, severity), tag("dl", *shown), id=anchor)
 
 
 def _tests(report: Report) -> Markup:

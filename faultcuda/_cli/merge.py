@@ -1,0 +1,23 @@
+"""`faultcuda merge`: one gate over the reports of a run's shards."""
+
+import sys
+
+from faultcuda._gate import Gate
+from faultcuda._gate.merging import merge_shards
+from faultcuda._judging import load_plugins
+from faultcuda._options import Options
+
+
+def merge(files: list[str], options: Options) -> int:
+    merged = merge_shards(files, options)
+    gate = Gate(merged.options, merged.root, merged.device, load_plugins())
+    gate.open_files()
+    for result in merged.results:
+        gate.screen(gate.compact(result))
+    report = gate.close(merged.results, merged.interrupted, merged.failures)
+    if failed := merged.failed_tests:
+        more = f" and {len(failed) - 1:,} more" if failed[1:] else ""
+        report.notes.append(f"{failed[0]}{more} failed without any finding, so the exit status is 1.")
+    for text in gate.summarize(report):
+        print(text, file=sys.stderr)
+    return int(bool(report.failures or failed))

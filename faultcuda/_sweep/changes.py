@@ -1,0 +1,97 @@
+"""`changed=GIT_REF`: which functions differ from what they were."""
+
+import ast
+import filecmp
+import linecache
+import os
+import re
+import subprocess
+from collections import defaultdict
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+
+from faultcuda._errors import UsageError
+from faultcuda._records import Frame, extent_of_function
+
+_NATIVE_SOURCE = re.compile(r"\.(cuh?|cc?|cpp|cxx|h|hh|hpp|hxx|inl|inc|pyx|pxd|rs)$", re.IGNORECASE)
+_HUNK = re.compile(rb"^@@ \S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+_DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames", "--ignore-cr-at-eol")
+_EVERY_LINE = range(1 << 62)
+
+
+class Changes:
+    """The working tree, with its untracked files, against the commit where it parted from the reference."""
+
+    def __init__(self, reference: str, folder: Path) -> None:
+        self._reference, self._top = reference, folder
+        self._top = Path(os.fsdecode(self._git("rev-parse", "--show-toplevel", cure="Run it in a Git checkout.")[:-1]))
+        cure = "Name a commit or a branch that this checkout has. In GitHub Actions, check out with fetch-depth: 0."
+        self._base = self._git(
+            "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}", cure=cure
+        ).strip()
+        with suppress(UsageError):  # A shallow clone lacks it, and the reference itself then differs in more.
+            self._base = self._git("merge-base", self._base, "HEAD").strip()
+        self._untracked = self._files("ls-files", "-z", "--others", "--exclude-standard")
+        self._by_name = defaultdict(list)
+        for path in self._untracked | self._files(*_DIFF, "-z", "--name-only", "--diff-filter=d", self._base, "--"):
+            self._by_name[path.name].append(path)
+        self.hold, self._lines_in = cache(self._hold), cache(self._read_lines)
+
+    def _hold(self, frame: Frame) -> bool:
+        """Return whether a frame's function has changed. In doubt it has."""
+        if not frame.line:
+            return not frame.vendor and self._has_native_source
+        spans = [span for path in self._files_like(frame.path) for span in self._lines_in(path)]
+        extent = _extent(frame) if spans else range(0)
+        return any(span.start < extent.stop and extent.start < span.stop for span in spans)
+
+    @cached_property
+    def _has_native_source(self) -> bool:
+        return any(map(_NATIVE_SOURCE.search, self._by_name))
+
+    def _files_like(self, path: str) -> list[Path]:
+        """The project may have been installed as a copy, or built in another folder."""
+        named = self._by_name.get(os.path.basename(path), [])
+        return [each for each in named if not os.path.isfile(path) or (each.is_file() and filecmp.cmp(path, each))]
+
+    def _read_lines(self, path: Path) -> list[range]:
+        """Lines that were removed count as a change to the one before them."""
+        if path in self._untracked:
+            return [_EVERY_LINE]
+        hunks = _HUNK.findall(
+            self._git(*_DIFF, "--text", "--unified=0", "--inter-hunk-context=0", self._base, "--", path)
+        )
+        return [range(int(first), int(first) + (int(count or 1) or 1)) for first, count in hunks]
+
+    def _files(self, *arguments: str | bytes) -> set[Path]:
+        return {self._top / os.fsdecode(name) for name in self._git(*arguments).split(b"\0") if name}
+
+    def _git(self, *arguments: str | bytes | Path, cure: str = "") -> bytes:
+        try:
+            done = subprocess.run(["git", "--literal-pathspecs", *arguments], cwd=self._top, capture_output=True)
+        except OSError as error:
+            raise UsageError(f"changed={self._reference!r} needs git: {error.strerror}. Install it.") from None
+        if done.returncode:
+            cause = done.stderr.decode(errors="replace").partition("\n")[0].removeprefix("fatal: ")
+            raise UsageError(f"changed={self._reference!r}: git says {cause!r}. {cure}".strip())
+        return done.stdout
+
+
+def _extent(frame: Frame) -> range:
+    if not frame.path.endswith(".py"):
+        return extent_of_function(frame) or _EVERY_LINE
+    return max((each for each in _python_functions(frame.path) if frame.line in each), key=len, default=_EVERY_LINE)
+
+
+@cache
+def _python_functions(path: str) -> list[range]:
+    """Each includes its decorators."""
+    with suppress(SyntaxError, ValueError):
+        nodes = ast.walk(ast.parse("".join(linecache.getlines(path))))
+        functions = (each for each in nodes if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))
+        return [
+            range(min([each.lineno, *(node.lineno for node in each.decorator_list)]), (each.end_lineno or 0) + 1)
+            for each in functions
+        ]
+    return []
