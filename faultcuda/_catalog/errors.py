@@ -82,7 +82,7 @@ class Error:
             return codes.short_names.get(self.equivalent_in(codes), codes.fallback)
         number = library.substitute_errors.get(self.number, self.number)
         # Which errors a library has also depends on the version of the bindings.
-        return number if number in status_members(library) else codes.fallback
+        return number if not library.python_module or number in status_members(library) else codes.fallback
 
     def equivalent_in(self, codes: ErrorCodes) -> str:
         """Return the short name of the error that means the same in another numbering, if there is one."""

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import PurePath
 
 LARGEST_COPY = 1 << 30
 
@@ -113,6 +114,7 @@ def put_back(kept: Iterable[tuple[Original, Store]], since: int, is_in_use: Call
     """Undo what has happened to these paths after the time `since`. Return why any was left as it is."""
     ordered = sorted(kept, key=lambda each: each[0].path.split("/"))
     problems: dict[str, str] = {}
+    new = {original.path for original, _ in ordered if not original.mode}
 
     def attempt(step: Callable[[Original, Store], str | None], original: Original, store: Store) -> None:
         try:
@@ -141,6 +143,8 @@ def put_back(kept: Iterable[tuple[Original, Store]], since: int, is_in_use: Call
     def restore(original: Original, store: Store) -> str | None:
         if not original.mode or original.path in problems:
             return None
+        if not new.isdisjoint(map(str, PurePath(original.path).parents)):
+            return None  # Native code or another program made it, in a folder that the trial had made.
         if not _is_reached_directly(original.path):
             return "a link has taken the place of its folder"
         if not Original.of(original.path).mode:

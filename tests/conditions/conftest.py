@@ -51,5 +51,6 @@ def gpu(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
     (folder / library.NAME).symlink_to(library.BRIDGE)
     (folder / library.RUNTIME).symlink_to(library.RUNTIME_STAND_IN)
+    (folder / library.STAND_IN.name).symlink_to(library.STAND_IN)
     variables = simulator.environment(folder, Options(), ())
     return variables | {"LD_LIBRARY_PATH": f"{folder}:{os.environ.get('LD_LIBRARY_PATH', '')}"}

@@ -185,6 +185,19 @@ def test_a_command_s_files_end_up_as_one_run_leaves_them(project):
     assert ((project.root / "journal").read_text(), os.listdir(project.root / "results")) == ("ran\n", ["yesterday"])
 
 
+def test_what_another_program_makes_in_a_trial_s_temporary_folder_gets_no_note(project):
+    tests = """
+        import tempfile
+
+        def test_it():
+            with tempfile.TemporaryDirectory() as folder:
+                os.system(f"touch {folder}/made")
+            use_cuda()
+    """
+    child = project.write(test_it=tests).sweep()
+    assert (child.status, child.report["tests"][0]["notes"]) == (0, []), child.stdout
+
+
 def test_a_test_may_leave_a_working_folder_that_is_gone(project):
     tests = """
         def test_first(tmp_path):
