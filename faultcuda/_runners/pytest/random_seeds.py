@@ -9,17 +9,19 @@ import pytest
 from faultcuda._compat.hypothesis_internals import override_settings
 
 _GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
-_REWINDS = pytest.StashKey[list[partial[Any]]]()
+_REWINDS = pytest.StashKey[dict[pytest.Item, list[partial[Any]]]]()
+"""Only for the latest test, since a generator's state takes 25 KB."""
 
 
 def remember_seeds(item: pytest.Item) -> None:
     """Call it before the first run, and before any fork, since `random` seeds itself anew in one."""
     modules = ((sys.modules.get(name), *accessors) for name, accessors in _GENERATORS.items())
-    item.stash[_REWINDS] = [partial(getattr(each, put), getattr(each, get)()) for each, get, put in modules if each]
+    rewinds = [partial(getattr(each, put), getattr(each, get)()) for each, get, put in modules if each]
+    item.config.stash[_REWINDS] = {item: rewinds}
 
 
 def rewind_seeds(item: pytest.Item) -> None:
-    for rewind in item.stash.get(_REWINDS, []):
+    for rewind in item.config.stash.get(_REWINDS, {}).get(item, []):
         rewind()
     test = getattr(item, "function", None)
     while test is not None:
