@@ -30,8 +30,10 @@ class Acceptance(NamedTuple):
         place, frames = self.place, (*finding.cause, *stack)
         return finding.kind == self.kind and (not place or place.matches(frames) or _is_in_macro(place, stack))
 
-    def __str__(self) -> str:
-        return f"accept={self.kind}" + (f":{self.place}" if self.place else "")
+    @property
+    def reason(self) -> str:
+        """What a report says of a finding that it covers."""
+        return f"accepted: accept={self.kind}" + (f":{self.place}" if self.place else "")
 
 
 def _is_in_macro(place: Place, stack: Stack) -> bool:

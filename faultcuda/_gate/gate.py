@@ -131,7 +131,7 @@ class Gate:
 
     def _why_suppressed(self, finding: Finding) -> str:
         if acceptance := next((each for each in self._accepted if each.covers(finding)), None):
-            return f"accepted: {acceptance}"
+            return acceptance.reason
         is_known = self.known and not self.known.keys().isdisjoint(entries_for(finding, self._root))
         return "baseline" if is_known or self._options.write_baseline else ""
 

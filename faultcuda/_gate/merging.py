@@ -11,6 +11,7 @@ from faultcuda._errors import UsageError
 from faultcuda._options import GATE_OPTIONS, OPTIONS, Options
 from faultcuda._records import Result, from_json, moved, moved_path
 
+from .accepted import Acceptance
 from .shards import ShardRecord
 
 _MAY_DIFFER = ("shard", "device", "report", "log", "jobs", "budget")
@@ -34,23 +35,27 @@ def merge_shards(files: list[str], given: Options) -> Merged:
     _require_one_run(shards)
     records = [record for _, record in sorted(shards, key=lambda pair: _numbers(pair[1]))]
     first, changed = records[0], (name for name in GATE_OPTIONS if getattr(given, name) != getattr(Options, name))
-    options = replace(first.options, shard=None, report=(), log=None)
+    budgets = (each.options.budget for each in records if any(result.left for result in each.results))
+    options = replace(first.options, shard=None, report=(), log=None, budget=next(budgets, None))
     options = replace(options, **{name: getattr(given, name) for name in changed})
     root = _find_root(first, needs_checkout=bool(options.baseline))
     _provide_sources(shards, root)
+    # The gate screens the findings again, by its own baseline and `accept`.
+    screened = {"baseline", *(Acceptance.read(each).reason for each in first.options.accept)}
+    unfinished = [f"Shard {each.options.shard} did not finish. Run it again." for each in records if each.interrupted]
     results = {}  # Each shard of a CTest suite runs the fixtures.
     for number, record in enumerate(records):
         for index, result in enumerate(moved(record.results, record.root, root)):
             results[(number, index) if result.swept else (result.id, result.outcome)] = result
-            for finding in (each for each in result.findings if each.suppressed == "baseline"):
+            for finding in (each for each in result.findings if each.suppressed in screened):
                 finding.suppressed = ""
     return Merged(
         options,
         first.device,
         root,
         list(results.values()),
-        any(each.interrupted for each in records),
-        list(dict.fromkeys(failure for each in records for failure in each.failures)),
+        bool(unfinished),
+        [*unfinished, *dict.fromkeys(failure for each in records for failure in each.failures)],
         sorted(test for each in records for test in each.failed_tests),
     )
 

@@ -44,6 +44,8 @@ def proves_nothing(report: Report, options: Options) -> str:
         return f"No site of the project was swept, only those of dependencies. {cure}" if is_all_dependencies else ""
     if any(result.left for result in swept):
         return f"Nothing could be swept: budget={options.budget:g} ran out before any trial. Give it more seconds."
+    if options.changed and report.unswept and not any(each.trials or each.unmodelled for each in swept):
+        return ""  # What has changed is reached only where nothing is swept, as in an import. The notes say so.
     if options.inject and any(result.fired for result in swept):
         return ""
     if options.inject and not any(parse_spec(spec).faults for spec in options.inject):

@@ -20,8 +20,7 @@ def enclosing_lines(frame: Frame) -> Iterator[Frame]:
     name = re.findall(r"~?\w+", re.sub(r"<.*>|\(.*", "", frame.function.rpartition("<locals>.")[2]))[-1:]
     head = re.compile(rf"(?<![\w.]){re.escape(name[0])}\s*[(\[]") if name else None
     for number in range(frame.line, 0, -1) if frame.line <= len(lines) else ():
-        text = lines[number - 1].lstrip()
-        depth = len(lines[number - 1]) - len(text)
+        text, depth = lines[number - 1].lstrip(), _indent(lines[number - 1])
         # A line that begins by closing a bracket continues an earlier one, and `{` alone follows its block's head.
         if number == frame.line or (re.match(r"[^#/)\]{]", text) and indent is not None and depth < indent):
             indent = depth
@@ -54,6 +53,15 @@ def extent_of_function(frame: Frame) -> range:
     head = next((each for each in heads if name and re.search(rf"(?<!\w){name[0]}\s*\(", source_of(each))), None)
     if head is None:
         return range(0)
-    depths = accumulate(line.count("{") - line.count("}") for line in lines[head.line - 1 :])
-    last = next((i for i, depth in enumerate(depths) if depth <= 0 and head.line + i >= frame.line), 0)
-    return range(head.line, head.line + last + 1)
+    # A brace may be in a string, a comment or an `#ifdef`, so the count and the indentation both have to show the end.
+    body, indent = lines[head.line - 1 :], _indent(lines[head.line - 1])
+    depths = accumulate(line.count("{") - line.count("}") for line in body)
+    for number, (line, depth) in enumerate(zip(body, depths, strict=True), head.line):
+        closes = "}" in line if number == head.line else line.lstrip().startswith("}") and _indent(line) <= indent
+        if closes and depth <= 0 and number >= frame.line:
+            return range(head.line, number + 1)
+    return range(0)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

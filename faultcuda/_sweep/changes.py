@@ -32,9 +32,14 @@ class Changes:
         ).strip()
         with suppress(UsageError):  # A shallow clone lacks it, and the reference itself then differs in more.
             self._base = self._git("merge-base", self._base, "HEAD").strip()
-        self._untracked = self._files("ls-files", "-z", "--others", "--exclude-standard")
+        self._wholly_new = self._files("ls-files", "-z", "--others", "--exclude-standard")
+        changed = self._files(
+            *_DIFF, "-z", "--name-only", "--diff-filter=d", "--ignore-submodules=untracked", self._base, "--"
+        )
+        submodules = [path for path in self._wholly_new | changed if os.path.exists(path / ".git")]
+        self._wholly_new |= {path for folder in submodules for path in folder.rglob("*")}
         self._by_name = defaultdict(list)
-        for path in self._untracked | self._files(*_DIFF, "-z", "--name-only", "--diff-filter=d", self._base, "--"):
+        for path in self._wholly_new | changed:
             self._by_name[path.name].append(path)
         self.hold, self._lines_in = cache(self._hold), cache(self._read_lines)
 
@@ -43,6 +48,9 @@ class Changes:
         if not frame.line:
             return not frame.vendor and self._has_native_source
         spans = [span for path in self._files_like(frame.path) for span in self._lines_in(path)]
+        if frame.function == "<module>":
+            functions = _python_functions(frame.path) if spans else []
+            return not all(any(span.start in each and span.stop <= each.stop for each in functions) for span in spans)
         extent = _extent(frame) if spans else range(0)
         return any(span.start < extent.stop and extent.start < span.stop for span in spans)
 
@@ -56,13 +64,13 @@ class Changes:
         return [each for each in named if not os.path.isfile(path) or (each.is_file() and filecmp.cmp(path, each))]
 
     def _read_lines(self, path: Path) -> list[range]:
-        """Lines that were removed count as a change to the one before them."""
-        if path in self._untracked:
+        """Lines that were removed count as a change to those on either side."""
+        if path in self._wholly_new:
             return [_EVERY_LINE]
         hunks = _HUNK.findall(
             self._git(*_DIFF, "--text", "--unified=0", "--inter-hunk-context=0", self._base, "--", path)
         )
-        return [range(int(first), int(first) + (int(count or 1) or 1)) for first, count in hunks]
+        return [range(int(first), int(first) + (int(count or 1) or 2)) for first, count in hunks]
 
     def _files(self, *arguments: str | bytes) -> set[Path]:
         return {self._top / os.fsdecode(name) for name in self._git(*arguments).split(b"\0") if name}

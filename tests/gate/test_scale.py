@@ -109,6 +109,40 @@ def test_a_shard_may_be_empty_and_a_test_that_fails_by_itself_fails_the_merge(pr
     assert (merged.status, "test_lib.py::test_b failed without any finding" in merged.stderr) == (1, True)
 
 
+@pytest.mark.parametrize(
+    ("ending", "options"),
+    [
+        ("pytest.exit('enough', returncode=0)", []),
+        ("assert False", ["-x"]),
+        ("os._exit(0)", ["-p", "xdist", "-n1", "--max-worker-restart=0"]),
+    ],
+)
+def test_a_shard_that_stops_early_fails_the_merge(project, ending, options):
+    tests = {"a": "lib.sound(8)", "b": ending, "c": "lib.sound(8)", "d": "lib.pair(8)"}
+    lines = (f"def test_{name}(): {body}" for name, body in tests.items())
+    (project / "test_lib.py").write_text("\n".join(["import os, pytest, lib", *lines]))
+    _, merged = sweep_shards(project, 2, *options)
+    assert (merged.status, merged.report["failures"][-1]) == (1, "Shard 2/2 did not finish. Run it again.")
+
+
+def test_the_accept_of_merge_replaces_that_of_the_shards(project):
+    _, merged = sweep_shards(project, 1, "--faultcuda-accept=leak", "-k", "pair")
+    assert (merged.status, len(merged.report["suppressed"])) == (0, 2)
+    assert run_faultcuda(project, "sim", "merge", "--accept=crash", "0.json").status == 1
+
+
+def test_only_one_of_the_shards_has_a_budget(shards, project):
+    options = "--faultcuda-shard=4/4", "--faultcuda-fail-under=99", "--faultcuda-budget=0.001"
+    (project / "4.json").write_text(json.dumps(run_pytest(project, "sim", SWEEP, *options).report))
+    assert "budget=0.001 left at least" in run_faultcuda(project, "sim", "merge", *shards[:3], "4.json").stderr
+
+
+def test_a_replay_runs_its_test_although_the_settings_have_a_shard(project):
+    (project / "pytest.ini").write_text("[pytest]\naddopts = --faultcuda-shard=2/2")
+    replay = SWEEP, "--faultcuda-inject=malloc=oom,nth=2", "test_lib.py::test_it[8-pair]"
+    assert [each["kind"] for each in run_pytest(project, "sim", *replay).report["findings"]] == ["leak"]
+
+
 def altered(path, target, change):
     document = json.loads(path.read_text())
     change(document)
@@ -253,6 +287,13 @@ def test_a_budget_that_allows_no_trial_fails_the_gate(project):
     ]
 
 
+def test_a_budget_is_not_spent_on_tests_without_cuda(project, tmp_path):
+    tests = "import os, lib\ndef test_a(): os.system('echo ran >> $LOG')\ndef test_b(): lib.pair(8)"
+    (project / "test_lib.py").write_text(tests)
+    child = run_pytest(project, "sim", SWEEP, "--faultcuda-budget=600", LOG=str(tmp_path / "log"))
+    assert (len(child.report["findings"]), (tmp_path / "log").read_text().count("ran")) == (1, 2)
+
+
 def git(folder, *arguments):
     identity = "-c", "user.name=test", "-c", "user.email=test@localhost"
     subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
@@ -286,6 +327,41 @@ def test_changed_sweeps_the_functions_that_differ(checkout, old, new, lines, sta
     child = run_pytest(checkout, "sim", SWEEP, "--faultcuda-changed=main", "-k", "8", *accepted)
     assert (swept_lines(child), child.status) == (lines, status), child.stdout
     assert ("No call passes through code that has changed since main" in child.stdout) == (not lines)
+
+
+def test_changed_counts_a_decorator_that_is_gone(checkout):
+    (checkout / "lib.py").write_text(LIBRARY.replace("def sound", "@(lambda it: it)\ndef sound"))
+    git(checkout, "commit", "-am", "decorate")
+    (checkout / "lib.py").write_text(LIBRARY)
+    assert swept_lines(run_pytest(checkout, "sim", SWEEP, "--faultcuda-changed=HEAD", "-k", "8")) == {18}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options"), [("old", "new", ["--faultcuda-fail-under=100"]), ("(1)", "(2)", [])]
+)
+def test_changed_passes_where_only_an_import_calls_cuda(checkout, old, new, options):
+    library = f"{LIBRARY}\n\ndef name():\n    return 'old'\n\n\nKEPT = cudaMalloc(1)\n"
+    (checkout / "lib.py").write_text(library)
+    git(checkout, "commit", "-am", "allocate at import")
+    (checkout / "lib.py").write_text(library.replace(old, new))
+    child = run_pytest(checkout, "sim", SWEEP, "--faultcuda-changed=HEAD", "-k", "8", *options)
+    assert (child.status, swept_lines(child)) == (0, set() if options else {25}), child.stdout
+
+
+def test_changed_looks_into_a_submodule(checkout):
+    (inner := checkout / "inner").mkdir()
+    (checkout / "lib.py").rename(inner / "lib.py")
+    for folder in inner, checkout:
+        for arguments in ["init"], ["add", "."], ["commit", "-m", "move"]:
+            git(folder, *arguments)
+
+    def sweep():
+        return run_pytest(checkout, "sim", SWEEP, "--faultcuda-changed=HEAD", "-k", "pair", PYTHONPATH="inner")
+
+    assert sweep().status == 0
+    (inner / "lib.py").write_text(LIBRARY.replace("first", "one"))
+    git(inner, "commit", "-am", "rename")
+    assert sweep().status == 1
 
 
 def test_changed_leaves_out_what_the_base_gained_and_keeps_the_baseline(checkout):

@@ -37,6 +37,8 @@ class CommandSweep:
     failures: list[str] = field(default_factory=list)
     """Why the gate has to fail, whatever was found."""
     _sharers: dict[str, str] = field(default_factory=dict)
+    _idle: set[str] = field(default_factory=set)
+    """The tests that passed in the survey with no CUDA call."""
 
     def sweep(self, command: list[str]) -> None:
         self._budget = Budget(self.setup.options.budget)
@@ -71,6 +73,8 @@ class CommandSweep:
             judge = self.setup.judge(test.subject(self.setup.caches, is_alone=True))
             run = judge.mark(CommandRunner(test, self.setup, slots).run(Request(rerun=False)))
             can_be_swept = not why_not_sweepable(run)
+            if can_be_swept and not (run.reached or run.faults):
+                self._idle.add(test.id)
             self._budget.learn(
                 sites := sites_of((each.call for each in run.reached if can_be_swept), judge, self.setup.scope)
             )
@@ -112,19 +116,20 @@ class CommandSweep:
         # Of the shards, the one that has its first test runs them all together.
         if min(each.id for each in suite.tests) not in own or any(each.has_hung for each in runners):
             return
-        if not (is_split or results[0].trials or slots.guard.has_undone):
+        if not (is_split or results[0].trials or results[0].left or slots.guard.has_undone):
             return
         run = CommandRunner(suite.whole, self.setup, slots).run_for_real(Request.limit * len(suite.tests))
-        if (
-            is_split
-            and _has_failed(run)
-            and not run.unmodelled
-            and all(each.outcome not in _FAILURES for each in results)
-        ):
-            have_all_run = len(tests) == len(suite.tests) and all(each.outcome for each in results)
+        if not (is_split or results[0].outcome):  # The budget left it no other run.
+            results[0].outcome = Outcome.FAILED if _has_failed(run) else run.outcome
+            results[0].unmodelled = bool(run.unmodelled)
+            results[0].add_notes([_describe(run)] if _has_failed(run) else [])
+        is_unexplained = _has_failed(run) and not run.unmodelled and all(e.outcome not in _FAILURES for e in results)
+        others = (CommandRunner(test, self.setup, slots) for test in suite.tests if test.id not in own)
+        # A test that fails alone is for its own shard to report.
+        if is_split and is_unexplained and not any(_has_failed(each.run(Request(rerun=False))) for each in others):
+            have_all_run = all(each.outcome for each in results)
             start = "each of its tests passes alone, but when they" if have_all_run else "when its tests"
-            note = f"{start} run together {_describe(run)}"
-            self._add(suite, Outcome.FAILED, note)
+            self._add(suite, Outcome.FAILED, f"{start} run together {_describe(run)}")
 
     def _test_with_the_trials(self, test: str, digest: str) -> str:
         first = self._sharers.setdefault(digest, test)
@@ -136,7 +141,9 @@ class CommandSweep:
         judge = setup.judge(test.subject(setup.caches, is_alone=True))
         replay, progress = partial(replay_command, "sweep", test.command, setup), self._progress
         progress.turn_to(test.id)
-        if self._budget.leaves_out(result):
+        if test.id in self._idle:
+            result.outcome = Outcome.PASSED
+        if result.outcome or self._budget.leaves_out(result):
             return setup.gate.compact(result)
         sweeper = Sweeper(judge, runner, setup.options, setup.scope, replay, progress, result, self._budget)
         sweeper.sharing = partial(self._test_with_the_trials, test.id)

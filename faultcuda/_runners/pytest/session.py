@@ -36,7 +36,7 @@ class Session:
         self.setup = prepare(_for_a_replay(config, options), config.rootpath)
         self.observer = Observer(config, activate(options, self.setup.device), self.setup.hooks, options)
         self.verdicts = Verdicts(config, self.setup)
-        self._sharding = Sharding(config, options.shard, self.setup.gate)
+        self._sharding = Sharding(config, self.setup.options.shard, self.setup.gate)
         if options.fail_under != self.setup.options.fail_under:
             self.verdicts.notes.append("fail-under is not applied, since inject= tries only the faults given.")
         self._cleanup = ExitStack()
@@ -228,6 +228,9 @@ class Session:
 
 
 def _for_a_replay(config: pytest.Config, options: Options) -> Options:
-    """A replay command must pass once its bug is fixed, even if the project's settings have `fail-under`."""
-    is_typed = any(str(word).startswith("--faultcuda-fail-under") for word in config.invocation_params.args)
-    return replace(options, fail_under=None) if options.sweep and options.inject and not is_typed else options
+    """A replay command must run its test, and pass once its bug is fixed, whatever the project's settings have."""
+    typed = {str(word).partition("=")[0] for word in config.invocation_params.args}
+    unset: dict[str, Any] = {
+        name: None for name in ("fail_under", "shard") if f"--faultcuda-{name.replace('_', '-')}" not in typed
+    }
+    return replace(options, **unset) if options.sweep and options.inject else options

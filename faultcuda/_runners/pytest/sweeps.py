@@ -79,7 +79,7 @@ class Sweeps:
                 surveyed = self._survey(wanted)
         except Exception as error:
             self._unreported.internal_errors.append(describe_failure(error, "the survey"))
-        self._shares = Shares(each for each in surveyed if each.test in quick)
+        self._shares = Shares(each for each in surveyed if each.test in quick or (each.digest and not each.calls))
         self._budget.sharers = getattr(self._config, "workerinput", {}).get("workercount", 1)
         for each in surveyed if self._budget.is_set else ():
             self._budget.learn(dict(zip(each.example_sites, each.examples, strict=True)))

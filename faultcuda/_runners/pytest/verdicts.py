@@ -11,12 +11,15 @@ from faultcuda._gate.baseline import as_document, from_document
 from faultcuda._records import Finding, Report, Result, from_json, moved, to_json
 from faultcuda._runners.setup import Setup
 
+_ORDINARY_ENDS = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+
 
 class Verdicts:
     def __init__(self, config: pytest.Config, setup: Setup) -> None:
         self._config, self._setup = config, setup
         self._results: list[Result] = []
         self._failed_tests: list[str] = []
+        self._finished = 0
         self._report: Report | None = None
         self._summary: list[str] = []
         self.notes: list[str] = []
@@ -80,6 +83,7 @@ class Verdicts:
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """pytest keeps each report, so the result is taken off it. A remote worker's checkout lies elsewhere."""
+        self._finished += report.when == "teardown"
         if report.failed and not getattr(report, "faultcuda_was_sound", False):
             self._failed_tests.append(report.nodeid)
         if (text := vars(report).pop("faultcuda", None)) and not hasattr(self._config, "workerinput"):
@@ -97,9 +101,9 @@ class Verdicts:
             or exitstatus == pytest.ExitCode.USAGE_ERROR
         ):
             return
-        # A shard that `-x` has stopped says nothing of its other tests.
-        is_cut_short = bool(self._setup.options.shard and (session.shouldfail or session.shouldstop))
-        is_interrupted = exitstatus == pytest.ExitCode.INTERRUPTED or is_cut_short
+        # `merge` does not see a shard's exit status. `-x`, `pytest.exit` or a dead worker leave some of its tests out.
+        is_whole = exitstatus in _ORDINARY_ENDS and self._finished >= session.testscollected
+        is_interrupted = exitstatus == pytest.ExitCode.INTERRUPTED or bool(self._setup.options.shard and not is_whole)
         self._report = self._setup.gate.close(self._results, is_interrupted, failed_tests=self._failed_tests)
         self._report.notes += [*self.notes, *self._setup.blind_spots()]
         if self._report.results or self._report.failures or self._report.notes:

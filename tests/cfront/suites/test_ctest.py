@@ -103,3 +103,10 @@ def test_tests_that_cannot_run_fail_the_gate(ctest, cli):
 def test_a_folder_with_no_tests_is_refused(ctest, cli, arguments):
     done = cli("sweep", *ctest, *arguments)
     assert (done.status, "Check --test-dir" in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def test_a_test_that_the_budget_leaves_out_still_has_its_real_run(cli, tmp_path):
+    (tmp_path / "CTestTestfile.cmake").write_text("add_test(good true)\nadd_test(bad false)")
+    done = cli("sweep", CTEST, options=["--budget=0.001"])
+    assert outcomes(done) == {"good": "passed", "bad": "failed"}, done.stderr
+    assert "bad did not pass" in done.report["failures"][-1]
