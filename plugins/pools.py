@@ -17,7 +17,7 @@ def faultcuda_empty_pools() -> dict[str, int]:
         with suppress(RuntimeError):  # CUDA failed as it started, so there is no pool to ask.
             in_use["PyTorch"] = _empty_torch(torch)
     if hasattr(cupy := sys.modules.get("cupy"), "get_default_memory_pool") and _has_context():
-        with suppress(RuntimeError):
+        with suppress(RuntimeError, IndexError):  # Its pool knows only the devices that there were at its first use.
             in_use["CuPy"] = _empty_cupy(cupy)
     if hasattr(numba := sys.modules.get("numba.cuda.cudadrv.driver"), "driver"):
         _empty_numba(numba)
@@ -27,7 +27,8 @@ def faultcuda_empty_pools() -> dict[str, int]:
 def _empty_torch(torch: Any) -> int:
     with suppress(RuntimeError):  # The device is broken, or a capture is open.
         # cuBLAS's workspaces count as bytes in use. But a captured graph, which has its own pool, points into them.
-        if not any(any(segment["segment_pool_id"]) for segment in torch.cuda.memory_snapshot()):
+        segments = torch.cuda.memory_snapshot() if torch.cuda.get_allocator_backend() == "native" else ()
+        if not any(any(segment["segment_pool_id"]) for segment in segments):
             torch._C._cuda_clearCublasWorkspaces()
         if not torch.cuda.is_current_stream_capturing():
             torch.cuda.empty_cache()

@@ -1,8 +1,10 @@
 """CuPy. Each request to a pool is a site, and on the simulator its kernels run from PTX."""
 
 import atexit
+import gc
 from collections.abc import Callable, Iterator
 from typing import Any
+from weakref import WeakSet
 
 from .support import admitting, cache_folder, shims
 
@@ -43,7 +45,7 @@ def _use_fewer_generators(random: Any) -> None:
 def _watch_pools(cupy: Any) -> None:
     """CuPy keeps its hooks for each thread. In the others, a site is where a pool allocates from CUDA."""
     shim, native = shims()
-    in_use = set[int]()
+    in_use, users_pools = set[int](), WeakSet[Any]()
 
     class Requests(cupy.cuda.MemoryHook):  # type: ignore[misc]
         name = "faultcuda"
@@ -57,6 +59,7 @@ def _watch_pools(cupy: Any) -> None:
         def malloc_postprocess(self, mem_ptr: int, **_: int) -> None:
             native.end_request(mem_ptr)
             in_use.add(mem_ptr)
+            users_pools.update(_parts_of_a_users_pool(cupy))
 
         def free_postprocess(self, mem_ptr: int, **_: int) -> None:
             in_use.discard(mem_ptr)
@@ -65,3 +68,12 @@ def _watch_pools(cupy: Any) -> None:
     hooks[Requests.name] = Requests()
     atexit.register(hooks.pop, Requests.name, None)  # Arrays are released until Python has all but gone.
     shim.blocks_in_use["CuPy"] = in_use.copy
+    shim.further_bytes["CuPy"] = lambda: sum(each.used_bytes() for each in users_pools)
+
+
+def _parts_of_a_users_pool(cupy: Any) -> tuple[Any, ...]:
+    """The current allocator's pool has one for each device. Unlike the pool, they can be held weakly."""
+    pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
+    if not isinstance(pool, cupy.cuda.MemoryPool) or pool is cupy.get_default_memory_pool():
+        return ()
+    return next((each for each in gc.get_referents(pool) if isinstance(each, tuple)), ())

@@ -26,10 +26,15 @@ def adapt(torch: Any, device: str, say: Callable[[str], None]) -> Iterator[None]
             os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # Its other processes would have no simulator.
             pytorch.simulate(torch, shim.note_unmodelled)
             say(_NUMBERS)
-    if torch.__version__ >= _OLDEST_ALLOCATOR and native.watch_torch_allocator():
+    # With the other backend, each tensor is a call of cudaMallocAsync.
+    is_cached = torch.__version__ >= _OLDEST_ALLOCATOR and torch.cuda.get_allocator_backend() == "native"
+    if is_cached and native.watch_torch_allocator():
         shim.blocks_in_use["PyTorch"] = partial(_blocks_in_use, torch)
 
 
 def _blocks_in_use(torch: Any) -> list[int]:
-    blocks = (block for segment in torch.cuda.memory_snapshot() for block in segment["blocks"])
+    segments = (
+        torch.cuda.memory_snapshot() if torch.cuda.get_allocator_backend() == "native" else ()
+    )  # It may be swapped.
+    blocks = (block for segment in segments for block in segment["blocks"])
     return [block["address"] for block in blocks if block["state"] == "active_allocated"]

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from faultcuda._errors import InternalError
 
-from .own_forks import own_fork
+from .own_forks import end_openmp_threads, own_fork
 from .processes import adopt_orphans, descendants, die_with_parent, libc, longest_delay, waits_for_a_core
 
 if TYPE_CHECKING:
@@ -99,6 +99,7 @@ class Keeper:
         os.set_blocking(self.replies, False)
         sys.stdout.flush()
         sys.stderr.flush()
+        end_openmp_threads()
         parent, mask = os.getpid(), signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
             # Python warns of any other thread. The callers know that theirs do not matter.

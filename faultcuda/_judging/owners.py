@@ -81,7 +81,7 @@ def dependency_frames(trial: Trial, finding: Finding, project: Project) -> Stack
     """Return the frames to blame if the finding lies wholly in a dependency, and otherwise none."""
     evidence = Evidence(trial, finding, project)
     inside = evidence.route.inside
-    if _is_the_librarys_doing(evidence):
+    if _is_the_librarys_doing(evidence) or _has_broken_itself(evidence) or _aborted_without_a_trace(evidence):
         return evidence.failed.inside[:1]
     # A check that names its cause and gives no stack has decided for itself.
     if (
@@ -102,6 +102,24 @@ def _is_the_librarys_doing(evidence: Evidence) -> bool:
     errors = (each.call for each in evidence.trial.run.real_errors if each.after_fault and each.call.library)
     was_told = any(evidence.split(each.stack).callers == failed.callers for each in errors)
     return not was_told or evidence.finding.kind in ("unrecovered", "stale-error")
+
+
+def _has_broken_itself(evidence: Evidence) -> bool:
+    """PyTorch marks the assertions that no caller should be able to trip."""
+    finding = evidence.finding
+    return (
+        finding.kind == "unrecovered" and "INTERNAL ASSERT FAILED" in finding.message and bool(evidence.failed.inside)
+    )
+
+
+def _aborted_without_a_trace(evidence: Evidence) -> bool:
+    """C++'s runtime can crash as it aborts, which loses the native frames. Python's show it in the failed call."""
+    route, failed = evidence.route, evidence.failed
+    is_abort = evidence.finding.kind == "crash" and "terminate called" in evidence.run.ending_details
+    places = [[(frame.path, frame.line) for frame in each.callers] for each in (route, failed)]
+    return (
+        is_abort and bool(failed.inside) and not route.has_native_caller and places[0] == places[1] and not route.inside
+    )
 
 
 def _within_the_failed_call(evidence: Evidence) -> bool:

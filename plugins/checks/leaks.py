@@ -14,6 +14,7 @@ from .wording import resource
 _LINES_OF_A_LOOP = 12
 _LINES_OF_A_POOL = 6
 _LOOP = re.compile(r"\b(for|while) ?\(")
+_WORKSPACE = re.compile(r"at::cuda::\w*(Workspace|BlasHandle)")
 _CONSTRUCTOR = re.compile(r"\b(\w+)(<.*>)?::\1[(<]|std::make_(unique|shared)")
 
 
@@ -42,7 +43,7 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
 def _left_in_pool(trial: Trial, pool: str, size: int) -> Iterator[Finding]:
     """One lost exception can hold a whole model, so a pool has one finding. It blames the line that holds most."""
     held = [call for call in trial.run.pool_survivors if call.resource == pool]
-    suspects = [call for call in held if not _is_named_cache(trial, call)]
+    suspects = [call for call in held if not (_is_named_cache(trial, call) or _is_a_workspace(call))]
     if held and not suspects:
         return
     cached = {call.stack_id for call in trial.control.pool_survivors} if trial.control else ()
@@ -57,6 +58,11 @@ def _left_in_pool(trial: Trial, pool: str, size: int) -> Iterator[Finding]:
         finding.stack = stacks[sizes.most_common(1)[0][0]]
         finding.details = f"Also {', '.join(lines[1:])}" if lines[1:] else ""
     yield finding
+
+
+def _is_a_workspace(call: Call) -> bool:
+    """While a graph exists, PyTorch cannot be made to give up those of cuBLAS."""
+    return any(frame.vendor and _WORKSPACE.match(frame.function) for frame in call.stack)
 
 
 def _evidence(run: Run, holder: str) -> str:

@@ -15,10 +15,10 @@ SUITES = Path(__file__).with_name("suites")
 
 @pytest.fixture
 def run_suite(device):
-    def run_suite(kind, package, *arguments):
+    def run_suite(kind, package, *arguments, **variables):
         if not find_spec(package) or (package, device) == ("jax", "sim"):
             pytest.skip(f"needs {package}, on a device that runs it")
-        return run_pytest(SUITES, device, f"{kind}_{package.replace('.', '_')}.py", *arguments)
+        return run_pytest(SUITES, device, f"{kind}_{package.replace('.', '_')}.py", *arguments, **variables)
 
     return run_suite
 
@@ -45,7 +45,7 @@ def errors(child):
     ("package", "summary", "leaks"),
     [
         ("torch", "1 failed, 14 passed", ["4 MiB of PyTorch's pool"]),
-        ("cupy", "1 failed, 8 passed", ["8 MiB of CuPy's pool"]),
+        ("cupy", "2 failed, 9 passed", ["2 MiB of CuPy's pool", "8 MiB of CuPy's pool"]),
         ("jax", "5 passed", []),
         ("cuda.core", "1 failed, 5 passed", ["256 bytes of device memory"]),
     ],
@@ -62,6 +62,17 @@ def test_a_sweep_blames_the_line_that_made_a_leaked_tensor(run_suite):
     [leak] = errors(child)
     assert (leak["test"], leak["cause"][0]["site"]) == ("search_torch.py::test_keeping_the_exception", "tuning.py:9")
     assert "16 KiB from tuning.py:9" in leak["message"]
+
+
+@pytest.mark.parametrize("allocator", ["backend:native", "backend:cudaMallocAsync", "expandable_segments:True"])
+def test_correct_code_is_quiet_whatever_pytorch_s_settings(run_suite, allocator):
+    child = run_suite("settings", "torch", "--faultcuda-sweep", "-k", "not threads", PYTORCH_CUDA_ALLOC_CONF=allocator)
+    assert (child.status, errors(child), "standin" in json.dumps(child.report)) == (0, [], False), child.stdout
+
+
+def test_openmp_s_threads_do_not_hang_a_trial(run_suite):
+    child = run_suite("settings", "torch", "--faultcuda-sweep", "--faultcuda-max-trials=2", "-k", "threads")
+    assert (child.status, child.report["tests"][0]["trials"]) == (0, 2), child.stdout
 
 
 def test_a_named_cache_may_keep_tensors(run_suite):
@@ -83,6 +94,14 @@ def test_other_packages_compute_and_meet_faults(package, device, toolkit_variabl
         pytest.skip(f"needs {package}")
     child = run_pytest(SUITES, device, "others.py", "-k", package, **toolkit_variables)
     assert (child.status, "faultcuda: it was tested" in child.stdout) == (0, False), child.stdout
+
+
+@pytest.mark.skipif(not find_spec("rmm"), reason="needs rmm")
+def test_rmm_s_abort_is_its_own_whichever_way_it_dies(device):
+    child = run_pytest(
+        SUITES, device, "others.py", "-k", "computes and rmm", "--faultcuda-sweep", "--faultcuda-max-trials=8"
+    )
+    assert (child.status, errors(child)) == (0, []), child.stdout
 
 
 @pytest.mark.skipif(not find_spec("torch"), reason="needs torch")

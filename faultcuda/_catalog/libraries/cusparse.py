@@ -33,7 +33,7 @@ _FUNCTIONS: dict[str | None, list[Row]] = {
         (_descriptors("Destroy") + " cusparseSpMMOp_destroyPlan", "-cuSPARSE_descriptor"),
         ("cusparseDestroyDnMat cusparseDestroyDnVec cusparseDestroySpMat cusparseDestroySpVec", "-cuSPARSE_descriptor"),
     ],
-    None: [("cusparseGetVersion cusparseGetProperty", "", "infallible needs_no_device")],
+    None: [("cusparseGetProperty", "", "infallible needs_no_device"), ("cusparseGetVersion", "", "infallible")],
 }
 
 LIBRARY = Library(

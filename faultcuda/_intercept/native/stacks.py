@@ -16,6 +16,7 @@ from faultcuda._catalog.signatures import MAJOR_VERSIONS, prototype
 from faultcuda._records import Frame, Stack
 from faultcuda._records.python_frames import is_harness, is_vendor_package, make_stack
 
+from .library import STAND_IN
 from .symbols import SourceLine, look_up
 
 _SYSTEM = re.compile(
@@ -122,7 +123,8 @@ def _kept(frames: Iterable[RawFrame]) -> list[RawFrame]:
 
 @cache
 def _is_left_out(path: str, is_python: bool) -> bool:
-    return is_harness(path) or path == "<shim>" or not (is_python or (path and not _SYSTEM.match(basename(path))))
+    is_ours = is_harness(path) or basename(path) in ("<shim>", STAND_IN.name)
+    return is_ours or not (is_python or (path and not _SYSTEM.match(basename(path))))
 
 
 @cache

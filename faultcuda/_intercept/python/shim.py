@@ -84,6 +84,8 @@ class Shim:
         """For each resource whose release was failed, the function and the arguments that would make it."""
         self.charges: dict[tuple[Kind, int], list[Tally]] = {}
         """For each allocation, the budgets that it is on."""
+        self.further_bytes: dict[str, Callable[[], int]] = {}
+        """By a framework's name, the bytes in use in the pools that only its adapter knows."""
         self.blocks_in_use: dict[str, Callable[[], Iterable[int]]] = {}
         """By a pool's name, how to list the addresses that it has handed out."""
         self.collecting: int | None = None

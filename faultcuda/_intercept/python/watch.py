@@ -208,7 +208,8 @@ class Watch:
 
     def _empty_pools(self) -> dict[str, int]:
         try:
-            return self.shim.aside(self._pool_adapters)
+            in_use, further = self.shim.aside(self._pool_adapters), self.shim.further_bytes
+            return {name: used + further.get(name, int)() for name, used in in_use.items()}
         except Exception as error:
             if not self.log.run.internal_errors:
                 self.log.note(Run(internal_errors=[describe_failure(error, "a pool adapter")]))

@@ -4,10 +4,11 @@ import re
 from typing import Any
 
 from faultcuda._catalog import Kind, describe, status_error
-from faultcuda._sim.libraries.calls import Implementation, LibraryCall
+from faultcuda._sim.libraries.calls import Implementation, LibraryCall, routine
 from faultcuda._sim.libraries.precisions import precision
 from faultcuda._sim.model.objects import Object
 
+_CUSPARSE_VERSION = 12603  # That of the header which the signatures are from.
 _SETTING = re.compile(
     r"cu[a-z]+(?:Dn|Sp)?(?P<verb>[SG]et)"
     r"(?P<setting>Stream|(Pointer|Math|Atomics|Deterministic)Mode|SmCountTarget|EmulationStrategy|AutoAllocation)"
@@ -64,6 +65,13 @@ def destroy(call: LibraryCall) -> None:
     if kind.in_context:
         machine.scheduler.catch_up()  # It frees device memory, which may wait for all work.
     del machine.objects[handle]
+
+
+@routine("cusparseGetVersion")
+def _tell_version(call: LibraryCall) -> None:
+    """The real one would read the simulator's handle."""
+    handle_of(call)
+    call.write("version", _CUSPARSE_VERSION)
 
 
 def _access_setting(call: LibraryCall) -> None:

@@ -4,7 +4,7 @@ import pytest
 from faultcuda import inject
 
 MIB = 1 << 20
-kept = []
+kept, own_pool = [], cupy.cuda.MemoryPool()
 
 
 def total():
@@ -55,6 +55,15 @@ def test_budget():
     assert cupy.cuda.runtime.memGetInfo() == (24 * MIB, 64 * MIB)
     with pytest.raises(cupy.cuda.memory.OutOfMemoryError):
         cupy.empty_like(first)
+
+
+@pytest.mark.parametrize("holder", [kept.append, len], ids=["leak", "clean"])
+@inject(malloc="oom", nth=2)
+def test_a_pool_of_the_user_s(holder):
+    with cupy.cuda.using_allocator((own_pool if holder == kept.append else cupy.cuda.MemoryPool()).malloc):
+        holder(first := cupy.empty(MIB, "u2"))
+        with pytest.raises(cupy.cuda.memory.OutOfMemoryError):
+            cupy.empty_like(first)
 
 
 @inject(launch="no_kernel_image")

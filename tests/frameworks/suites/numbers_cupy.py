@@ -40,3 +40,10 @@ def test_a_pool_s_limit_can_take_all_64_bits():
 def test_a_generator_repeats_and_gives_more_numbers_than_it_has_threads():
     first, second = (cupy.random.default_rng(1).random(5000).get() for _ in range(2))
     assert (first.tolist() == second.tolist(), len(set(first)), round(first.mean(), 1)) == (True, 5000, 0.5)
+
+
+def test_the_libraries_tell_their_versions():
+    import cupyx
+
+    assert cupyx.get_runtime_info().cusparse_version > 12000
+    assert cupy.cuda.cublas.getVersion(cupy.cuda.device.get_cublas_handle()) > 120000

@@ -79,6 +79,37 @@ def test_random_numbers_follow_the_devices_seed_alone():
     assert (first != second, draw(), torch.get_rng_state().equal(before)) == (True, [first, second], True)
 
 
+def test_an_operator_that_checks_its_values_moves_the_generator_on():
+    mean, spread = torch.zeros(3, device="cuda"), torch.ones(3, device="cuda")
+    draws = {(torch.zeros(64, device="cuda").numel(), *torch.normal(mean, spread).tolist()) for _ in range(8)}
+    assert len(draws) == 8
+
+
+def test_the_random_operators_of_a_graph_differ():
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        both = torch.randn(4, device="cuda"), torch.randn(4, device="cuda")
+    assert len({tuple(each.tolist()) for _ in range(2) for each in graph.replay() or both}) == 4
+
+
+@pytest.mark.parametrize("kind", [torch.half, torch.bfloat16])
+@pytest.mark.parametrize("is_mixed", [True, False])
+def test_a_transformer_in_half_precision(kind, is_mixed):
+    def gradient(model, inputs):
+        with torch.autocast("cuda", kind, enabled=is_mixed):
+            output = model(inputs)
+            loss = (output.softmax(-1)[..., 0] + output.log_softmax(-1)[..., 1]).sum()
+        return torch.autograd.grad(loss, model[1].weight)[0].float().cpu()
+
+    torch.manual_seed(0)
+    model, inputs = (
+        nn.Sequential(MODELS["transformer"](), nn.Linear(8, 8), nn.LayerNorm(8), nn.Linear(8, 4)),
+        torch.randn(2, 4, 8),
+    )
+    place = "cuda", torch.float if is_mixed else kind
+    found = gradient(deepcopy(model).to(*place), inputs.to(*place))
+    torch.testing.assert_close(found, gradient(model, inputs), rtol=0.1, atol=0.1)
+
+
 def test_a_graph_computes_at_each_replay():
     given, graph = torch.zeros(4, device="cuda"), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):

@@ -1,6 +1,6 @@
-"""PyTorch's own samples of its operators in float32, on the simulator and on the CPU: values, and then gradients.
+"""PyTorch's own samples of its operators, on the simulator and on the CPU: values, and then gradients.
 
-faultcuda run --device sim -- python opinfo.py RESULTS.json [STEP [START]]
+faultcuda run --device sim -- python opinfo.py RESULTS.json [STEP [START [DTYPE]]]
 """
 
 import json
@@ -36,12 +36,13 @@ def results(operator, sample, device):
     return [each.detach().cpu() if isinstance(each, torch.Tensor) else each for each in values]
 
 
-def verdict(operator):
-    has_gradient = torch.float32 in operator.supported_backward_dtypes("cuda") and operator.supports_autograd
+def verdict(operator, dtype):
+    has_gradient = dtype in operator.supported_backward_dtypes("cuda") and operator.supports_autograd
     is_random = "wrapper_set_seed" in getattr(getattr(operator.op, "__code__", None), "co_names", ())
     is_random |= "empty" in operator.name
+    tolerances = {"rtol": 1e-3, "atol": 1e-4} if dtype == torch.float32 else {"rtol": 0.05, "atol": 0.05}
     found = "no sample"
-    for sample in list(islice(operator.sample_inputs("cpu", torch.float32, has_gradient), SAMPLES.stop))[SAMPLES]:
+    for sample in list(islice(operator.sample_inputs("cpu", dtype, has_gradient), SAMPLES.stop))[SAMPLES]:
         try:
             expected = results(operator, sample, "cpu")
         except Exception:
@@ -54,19 +55,20 @@ def verdict(operator):
         if is_random:
             actual, expected = ([getattr(x, "shape", None) for x in each] for each in (actual, expected))
         try:
-            torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-4, equal_nan=True)
+            torch.testing.assert_close(actual, expected, equal_nan=True, **tolerances)
         except (AssertionError, TypeError) as error:
             return f"differs: {' '.join(str(error).split())[:150]}"
         found = "same"
     return found
 
 
-def main(path, step="1", start="0"):
+def main(path, step="1", start="0", dtype="float32"):
+    dtype = getattr(torch, dtype)
     warnings.simplefilter("ignore")
-    usable = [each for each in op_db if torch.float32 in set(each.dtypes) & set(each.dtypesIfCUDA)]
+    usable = [each for each in op_db if dtype in set(each.dtypes) & set(each.dtypesIfCUDA)]
     verdicts = {}
     for operator in usable[int(start) :: int(step)]:
-        verdicts[operator.full_name] = verdict(operator)
+        verdicts[operator.full_name] = verdict(operator, dtype)
         Path(path).write_text(json.dumps(verdicts, indent=0))
 
 

@@ -66,5 +66,10 @@ CPU_FORMS: dict[str, Callable[..., Any]] = {
     "native_batch_norm": _batch_norm,
     "_native_batch_norm_legit": _batch_norm,
     "_fused_rms_norm_backward": _rms_norm_backward,
+    # CUDA's can take half precision and give float.
+    "_softmax": lambda given, axis, widens: given.float().softmax(axis) if widens else given.softmax(axis),
+    "_log_softmax": lambda given, axis, widens: given.float().log_softmax(axis) if widens else given.log_softmax(axis),
+    "_softmax_backward_data": lambda *given: torch._softmax_backward_data(*given[:3], given[0].dtype),
+    "_log_softmax_backward_data": lambda *given: torch._log_softmax_backward_data(*given[:3], given[0].dtype),
     "log_sigmoid_backward": lambda of_result, given, buffer: of_result * (-given).sigmoid(),
 }

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 from itertools import count
 from typing import Any
+from zlib import crc32
 
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.host import Hollow
@@ -29,7 +30,8 @@ _NEEDS_VALUES = re.compile(
 ).match
 """Their host code goes by values or calls routines that the simulator lacks, or they save other things on the CPU."""
 _IS_CUDAS_ERROR = re.compile(r"CUDA (driver )?error|CUDA out of memory|CU(BLAS|SOLVER|FFT)_").search
-_captured_seeds = count(step=1 << 32)
+_PHILOX_STEP = 4
+_captured = count()
 _library = torch.library.Library("aten", "IMPL")
 
 
@@ -105,6 +107,8 @@ class Operator:
         """Wait, as the real one does for its values."""
         device, (arguments, keywords) = _device_of(given), given
         torch.cuda.current_stream(device).synchronize()
+        if seed is not None:  # The real kernel may not have got that far.
+            _generator(given).set_offset(_generator(given).get_offset() + _PHILOX_STEP)
         with plain_dispatch(seed):
             inputs, named = each_leaf(lambda each: on_cpu(detached(each)), given)
             named |= {name: each_leaf(torch.clone, named[name]) for name in self._outputs}  # These may be resized.
@@ -130,12 +134,16 @@ def _device_of(value: Any) -> Any:
 
 
 def _seed(given: Any) -> int:
-    """The real kernel moves its generator on, so that the next seed differs."""
-    generator = next((each for each in leaves(given) if isinstance(each, torch.Generator)), None)
+    """The real kernel moves its generator on, so that the next seed differs. The CPU's uses 32 bits of a seed."""
     if Machine.current.captures:  # A generator does not tell its state during one.
-        return next(_captured_seeds)
-    generator = generator or torch.cuda.default_generators[_device_of(given).index]
-    return hash((generator.initial_seed(), generator.get_offset())) & (1 << 62) - 1
+        return crc32(b"captured %d" % next(_captured))
+    generator = _generator(given)
+    return crc32(b"%d %d" % (generator.initial_seed(), generator.get_offset()))
+
+
+def _generator(given: Any) -> Any:
+    named = (each for each in leaves(given) if isinstance(each, torch.Generator))
+    return next(named, None) or torch.cuda.default_generators[_device_of(given).index]
 
 
 def _submit(device: Any, work: CpuKernel) -> None:

@@ -19,7 +19,7 @@ torch: Any = import_module("torch")
 CPU = torch.device("cpu")
 _ASSERT = 710
 _IS_AN_ASSERTION = re.compile(r"out of (bounds|range)|probability|multinomial|between 0 and 1|assert", re.I).search
-_LACKS_PRECISION = re.compile(r"(not implemented for '|Unsupported dtype |Got )(Complex)?(Half|BFloat16)").search
+_WIDER = {torch.half: torch.float, torch.bfloat16: torch.float, torch.chalf: torch.cfloat}
 _Key, _KeySet = torch._C.DispatchKey, torch._C.DispatchKeySet
 _INCLUDED = _KeySet(_Key.BackendSelect)
 _EXCLUDED = _KeySet(_Key.AutocastCPU) | _KeySet(_Key.AutocastCUDA) | _KeySet(_Key.AutogradFunctionality)
@@ -102,15 +102,14 @@ def plain_dispatch(seed: int | None) -> Iterator[None]:
 
 
 def compute(kernel: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
-    """Some CPU kernels lack half precision."""
+    """Some CPU kernels lack half precision, or do not mix it with float as CUDA's do."""
+    given = arguments, keywords
     try:
         return kernel(*arguments, **keywords)
-    except RuntimeError as error:
-        if not _LACKS_PRECISION(str(error)):
+    except RuntimeError:
+        if not any(isinstance(each, torch.Tensor) and each.dtype in _WIDER for each in leaves(given)):
             raise
-    wider = {torch.half: torch.float, torch.bfloat16: torch.float, torch.chalf: torch.cfloat}
-    given = arguments, keywords
-    widened = each_leaf(lambda x: x.to(wider.get(x.dtype, x.dtype)) if isinstance(x, torch.Tensor) else x, given)
+    widened = each_leaf(lambda x: x.to(_WIDER.get(x.dtype, x.dtype)) if isinstance(x, torch.Tensor) else x, given)
     before = [each.clone() if isinstance(each, torch.Tensor) else None for each in leaves(widened)]
     result = kernel(*widened[0], **widened[1])
     for narrow, wide, old in zip(leaves(given), leaves(widened), before, strict=True):
