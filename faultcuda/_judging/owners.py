@@ -12,12 +12,13 @@ from itertools import takewhile
 
 from faultcuda._catalog import describe
 from faultcuda._intercept.native import is_nvidia_library
-from faultcuda._records import PROJECT, Finding, Frame, Run, Stack, source_of
+from faultcuda._records import PROJECT, Finding, Frame, Run, Stack, plain_name, source_of
 
 from .causes import is_in_handler, loop_around
 from .project import Project
 from .trial import Trial
 
+_THRUST = re.compile(r"(?<![\w:])thrust::")
 _DESTRUCTOR = re.compile(r"~\w|\.__de(l|alloc)__$")
 
 
@@ -44,6 +45,11 @@ class Route:
     @property
     def has_native_caller(self) -> bool:
         return bool(self.callers) and not self.callers[0].path.endswith((".py", ">"))
+
+    @property
+    def enters_thrust(self) -> bool:
+        """Thrust returns no status, and throws whatever error it sees."""
+        return bool(_THRUST.search(plain_name(self.entry[1])))
 
     def is_same_statement(self, other: "Route") -> bool:
         """Return whether both lie in dependencies that one line of the project called, or on a thread of theirs."""
@@ -148,7 +154,8 @@ def _got_nothing_broken(evidence: Evidence) -> bool:
 
 def _returns_statuses(route: Route) -> bool:
     """Return whether the project called the dependency through an interface that does not raise."""
-    return bool(route.callers) and (route.has_native_caller or is_nvidia_library(route.inside[-1].path))
+    is_native = route.has_native_caller and not route.enters_thrust
+    return bool(route.callers) and (is_native or is_nvidia_library(route.inside[-1].path))
 
 
 def _is_retried(frame: Frame) -> bool:
@@ -193,7 +200,9 @@ def _swallowed(evidence: Evidence) -> bool:
         return False
     innermost = failed.inside[0]
     is_discarded = re.match(rf"[\w.]*\b{call.function}\(", source_of(innermost))
-    return bool(is_discarded) or innermost.is_in_library or any(map(is_in_handler, failed.inside))
+    return (
+        bool(is_discarded) or innermost.is_in_library or failed.enters_thrust or any(map(is_in_handler, failed.inside))
+    )
 
 
 def _is_destructor(frame: Frame) -> bool:

@@ -90,6 +90,14 @@ def test_thrust_gives_the_right_answer_and_can_be_swept(toolkit, cli):
     assert crash["owner"].startswith(("nvidia-cuda-cccl", "thrust"))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("line", "severity"), [(15, "warning"), (11, "error")])
+def test_an_error_that_is_lost_around_thrust_belongs_to_whoever_lost_it(toolkit, cli, line, severity):
+    program = toolkit.build("thrust_minimum", "-g", "-arch=sm_90", "thrust_minimum.cu")
+    done = cli("sweep", program, "drop", options=[f"--inject=launch=no_kernel_image,at=thrust_minimum.cu:{line}"])
+    assert [(each["kind"], each["severity"]) for each in done.report["findings"]] == [("swallowed", severity)]
+
+
 def test_a_library_of_several_units_is_loaded_and_loaded_again(scenarios, library, cli):
     done = cli("run", scenarios, "plugin", PLUGIN=str(library))
     assert [line for line in done.stdout.splitlines() if line.startswith("result")] == ["result = 109", "result = 116"]
