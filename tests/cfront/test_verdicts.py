@@ -3,6 +3,7 @@
 import pytest
 
 from faultcuda._catalog import driver_calls
+from faultcuda._intercept.native.library import STAND_IN
 
 
 @pytest.mark.parametrize(("word", "expected"), [("forget", {"stale-error"}), ("clear", set())])
@@ -69,3 +70,10 @@ def test_a_wrong_result_that_nothing_tells_of(toolkit, cli):
 )
 def test_correct_ways_to_report_a_failure(toolkit, cli, case):
     assert errors_of_evidence(toolkit, cli, case, "fix") == []
+
+
+@pytest.mark.parametrize(("words", "severity"), [((), "warning"), (("plain",), "error")])
+def test_a_destructor_may_ignore_that_it_cannot_restore_a_context(toolkit, cli, words, severity):
+    program = toolkit.build("context_guard", "-g", "context_guard.cu", STAND_IN)
+    done = cli("sweep", program, *words, options=["--inject=cuCtxPopCurrent=unloading"], on="sim")
+    assert [each["severity"] for each in done.report["findings"] if each["kind"] == "swallowed"] == [severity]

@@ -98,6 +98,11 @@ def test_what_is_not_modelled_says_so():
         rt.cudaIpcGetMemHandle(0)
 
 
+@pytest.mark.parametrize("text", [b"0000:01:00.0", b"0:1:0", b"01:00.0"])
+def test_a_bus_id_may_have_any_of_its_documented_forms(text):
+    assert rt.cudaDeviceGetByPCIBusId(text) == (0, 0)
+
+
 def test_what_needs_no_device_works():
     assert rt.cudaGetErrorString(rt.cudaError_t(2)) == (0, b"out of memory")
     assert cu.cuGetErrorName(cu.CUresult(2)) == (0, b"CUDA_ERROR_OUT_OF_MEMORY")

@@ -1,5 +1,6 @@
 """Devices."""
 
+import re
 from typing import Any
 
 from cuda.bindings.driver import CUdevice_attribute
@@ -92,9 +93,9 @@ def bus_id(call: ApiCall, length: int, ordinal: int) -> bytes:
 
 @api("cudaDeviceGetByPCIBusId cuDeviceGetByPCIBusId", needs=Needs.DRIVER)
 def by_bus_id(call: ApiCall, text: bytes) -> int:
-    parts = text.upper().split(b":")
-    require(len(parts) in (2, 3))
-    found = [each.ordinal for each in call.machine.devices if parts[-2] == b"%02X" % each.properties["pciBusID"]]
+    buses = [int(each, 16) for each in re.findall(rb"(?i)^(?:[\da-f]+:)?([\da-f]+):[\da-f]+(?:\.|$)", text)]
+    require(buses)
+    found = [each.ordinal for each in call.machine.devices if each.properties["pciBusID"] in buses]
     require(found, INVALID_DEVICE)
     return found[0]
 
