@@ -40,10 +40,20 @@ def _is_the_tests(trial: Trial, run: Run) -> bool:
     return run.raised is not None and run.outcome == Outcome.CRASHED and (was_in_set_up or not is_in_tear_down)
 
 
+def _awaits_its_own_thread(trial: Trial, run: Run) -> bool:
+    """Return whether a Python test waits for a thread whose own code, inside the test, met the error."""
+    waiting, failed = next((frame for frame in run.ending_stack if not frame.vendor), None), trial.failed_call
+    if not (run.outcome == Outcome.HUNG and waiting and failed and trial.subject.owns(waiting)):
+        return False
+    callers = [frame for frame in failed.stack if not frame.vendor]
+    inside = f"{waiting.function}.<locals>."
+    return bool(callers) and all(frame.path == waiting.path and inside in frame.function for frame in callers)
+
+
 def _death(trial: Trial, run: Run, who: str) -> Finding:
     message = f"{who} {run.ending}" + (f": {run.last_message}" if run.last_message else "")
     kind, evidence = _KINDS[run.outcome]
-    severity = Severity.WARNING if _is_the_tests(trial, run) else Severity.ERROR
+    severity = Severity.WARNING if _is_the_tests(trial, run) or _awaits_its_own_thread(trial, run) else Severity.ERROR
     return Finding(
         kind, message, severity=severity, details=run.ending_details, stack=run.ending_stack, evidence=evidence
     )

@@ -158,7 +158,10 @@ def _is_skipped_in(trial: Trial, call: Call, is_own: Callable[[Frame], bool]) ->
         line = own_line(stack)
         return line, is_native and line and [frame.function for frame in stack[: stack.index(line)][-1:]]
 
-    if failed is None or (fault_line := own_line(failed.stack)) is None:
+    fault_line = own_line(failed.stack) if failed else None
+    if is_native and control and trial.run.raised and (fault_line is None or fault_line.function == "main"):
+        fault_line = own_line(call.stack)  # A fault from before the test can make any later statement fail.
+    if failed is None or fault_line is None:
         return False
     if control is None:
         line = own_line(call.stack)

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from faultcuda._sim.model.code import KernelLaunch
 from faultcuda._sim.model.graphs import Condition, Graph, Node, UserObject
 from faultcuda._sim.model.objects import Context
 from faultcuda._sim.status import ILLEGAL_STATE, NOT_SUPPORTED, OPERATING_SYSTEM, StatusError, require
@@ -193,10 +194,14 @@ def graph_of(call: ApiCall, handle: int) -> int:
     return call.get(Node, handle).graph.handle
 
 
+def _label(work: object) -> str:
+    return work.function.kernel.name if isinstance(work, KernelLaunch) else type(work).__name__
+
+
 @api("cudaGraphDebugDotPrint cuGraphDebugDotPrint", needs=Needs.CONTEXT)
 def write_dot(call: ApiCall, handle: int, path: bytes, flags: int) -> None:
     graph = call.get(Graph, handle)
-    nodes = [f'{node.serial} [label="{type(node.work).__name__}"];' for node in graph.nodes]
+    nodes = [f'{node.serial} [label="{_label(node.work)}"];' for node in graph.nodes]
     edges = [f"{earlier.serial} -> {later.serial};" for earlier, later in graph.edges()]
     try:
         with open(path, "w") as file:

@@ -3,7 +3,10 @@ import threading
 
 import concurrency as lib
 from basics import echo
+from cuda.bindings.runtime import cudaFree, cudaMalloc
 from numpy.testing import assert_array_equal
+
+from faultcuda.raii import check
 
 
 def test_clean__lock(data):
@@ -36,6 +39,16 @@ def test_clean__error_ends_the_test_s_own_thread(data):
     thread.start()
     thread.join()
     assert len(results) == 1
+
+
+def test_clean__the_test_s_own_thread_never_signals():
+    def work():
+        cudaFree(check(cudaMalloc(8)))
+        done.set()
+
+    done = threading.Event()
+    threading.Thread(target=work).start()
+    done.wait()
 
 
 def test_clean__thread_local_workspace(data):

@@ -182,3 +182,9 @@ def test_a_trial_can_be_replayed_under_gdb(googletest, cli):
     done = cli("run", *debugger, options=[f"--inject={crash['fault']}"])
     assert "SIGABRT" in done.stdout
     assert "store::EventBadly::~EventBadly" in done.stdout
+
+
+def test_a_release_that_a_fault_from_before_the_test_skips_is_the_tests_own(googletest, toolkit, cli):
+    program = toolkit.build("early_fault", "-g", Path(__file__).with_name("programs") / "early_fault.cpp", "-lgtest")
+    done = cli("sweep", program, options=["--inject=malloc=oom,at=try_allocate"], on="sim")
+    assert [each["severity"] for each in done.report["findings"] if each["kind"] == "leak"] == ["warning"]

@@ -47,3 +47,11 @@ def test_the_libraries_tell_their_versions():
 
     assert cupyx.get_runtime_info().cusparse_version > 12000
     assert cupy.cuda.cublas.getVersion(cupy.cuda.device.get_cublas_handle()) > 120000
+
+
+def test_a_graph_s_drawing_names_its_kernels():
+    values = cupy.sin(cupy.ones(4))
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        cupy.sin(values)
+        assert "cupy_sin" in stream.end_capture().debug_dot_str()
