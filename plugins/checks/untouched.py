@@ -33,7 +33,10 @@ def _not_fired(trial: Trial) -> Iterator[Finding]:
         if trial.control:
             usual = (each.call for each in trial.control.reached if each.call.stack_id == fault.stack)
             call = next((_describe(trial, each) for each in usual), "a call of the run without faults")
-            message = f"{call} was not made again: the test is not repeatable"
+            is_planned = fault.stack is not None
+            message = (
+                f"{call} was not made again: the test is not repeatable" if is_planned else f"{fault} matched no call"
+            )
             yield Finding("not-fired", message, severity=Severity.WARNING, fault=str(fault))
         elif fault.calls == "exit":
             # To release nothing at exit is one of the cures, so this is an error only if CUDA was never used.
