@@ -154,6 +154,16 @@ _REFUSALS = frozenset(
 )
 
 
+USUAL_EQUIVALENTS = {
+    "oom": "alloc_failed",
+    "unloading": "not_initialized",
+    "no_device": "not_initialized",
+    "no_kernel_image": "arch_mismatch",
+    "illegal_address": "execution_failed",
+}
+"""Those of the libraries that name their errors as cuBLAS does."""
+
+
 @dataclass(frozen=True, eq=False)
 class ErrorCodes:
     """One numbering of errors. Libraries may share it."""

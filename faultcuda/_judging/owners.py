@@ -19,7 +19,6 @@ from .project import Project
 from .trial import Trial
 
 _THRUST = re.compile(r"(?<![\w:])thrust::")
-_DESTRUCTOR = re.compile(r"~\w|\.__de(l|alloc)__$")
 
 
 @dataclass(frozen=True)
@@ -136,7 +135,7 @@ def _crash(evidence: Evidence) -> bool:
     route, run = evidence.route, evidence.run
     if run.last_message and route.has_native_caller:
         # The project could have caught the exception, unless it was leaving a destructor.
-        return any(map(_is_destructor, route.inside))
+        return any(frame.is_destructor for frame in route.inside)
     return "SIGABRT" in run.ending or _got_nothing_broken(evidence)
 
 
@@ -188,7 +187,7 @@ def _invalid_release(evidence: Evidence) -> bool:
     route = evidence.route
     releases = (each for each in evidence.trial.run.bad_releases if each.call.stack == evidence.finding.stack)
     earlier = evidence.split(next((each.earlier.stack for each in releases if each.earlier), ()))
-    if any(map(_is_destructor, route.inside)):
+    if any(frame.is_destructor for frame in route.inside):
         return bool(earlier.inside) or not earlier.callers
     return not route.callers or (route.is_same_call(earlier) and route.inside != earlier.inside)
 
@@ -203,10 +202,6 @@ def _swallowed(evidence: Evidence) -> bool:
     return (
         bool(is_discarded) or innermost.is_in_library or failed.enters_thrust or any(map(is_in_handler, failed.inside))
     )
-
-
-def _is_destructor(frame: Frame) -> bool:
-    return bool(_DESTRUCTOR.search(frame.function))
 
 
 _RULES: dict[str, Callable[[Evidence], bool]] = {

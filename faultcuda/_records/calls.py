@@ -40,6 +40,10 @@ class Frame(NamedTuple):
         return bool(re.search(r"\.so(\.\d+)*$", self.module))
 
     @property
+    def is_destructor(self) -> bool:
+        return bool(re.search(r"~\w|\.__de(l|alloc)__$", self.function))
+
+    @property
     def untyped(self) -> "Frame":
         """The same for each instantiation of a C++ template."""
         return (

@@ -25,7 +25,7 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
 def _is_the_tests(trial: Trial, run: Run) -> bool:
     """Return whether the error had reached a C++ test, which then gave up or went on regardless."""
     subject, failed = trial.subject, trial.failed_call
-    if not (subject.native and failed) or any("~" in frame.function for frame in run.ending_stack):
+    if not (subject.native and failed) or any(frame.is_destructor for frame in run.ending_stack):
         return False
     if subject.owns(next((frame for frame in run.ending_stack if not frame.vendor), None)):
         is_deliberate = ("SIGABRT" in run.ending and not run.last_message) or "exited" in run.ending

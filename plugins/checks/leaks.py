@@ -225,7 +225,7 @@ def _is_left_to_a_destructor(control: Run, call: Call, release: Frame) -> bool:
     """Return whether a C++ test's line releases it only by ending a variable's life, as an early return does too."""
     stack = next(each.released_from for each in control.reached if each.call.stack_id == call.stack_id)
     called = stack[: stack.index(release)][-1:]
-    return any("~" in frame.function for frame in called) and not re.search(r"\bdelete\b", source_of(release))
+    return any(frame.is_destructor for frame in called) and not re.search(r"\bdelete\b", source_of(release))
 
 
 def _always_runs(frame: Frame) -> bool:

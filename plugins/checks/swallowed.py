@@ -19,7 +19,6 @@ _NONE_AS_AN_ARRAY = "array(None, dtype=object)"
 _FLAG = re.compile(
     r"(assert )?((not )?(True|False)( (is|==) (not )?(true|false))?|not \d+|-1 [!=>]=? \d+|\d+ [!=]= 0)$", re.I
 )
-_DESTRUCTOR = re.compile(r"::~\w")
 _LINES_OF_AN_ASSERTION = 5
 _COMPUTED = re.compile(r"where (?:np\.)?(?:True|False|-?\d+)_? = (.*)")
 
@@ -37,7 +36,7 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
     # Code that probes for a GPU is right to answer that there is none, and a singular matrix's determinant is 0.
     may_be_right = failed.family == "init" or failed.error == "info"
     # A guard's destructor that cannot restore the context has no way to say so.
-    may_be_right |= failed.switches_context and any(_DESTRUCTOR.search(each.function) for each in failed.stack)
+    may_be_right |= failed.switches_context and any(each.is_destructor for each in failed.stack)
     if finding:
         yield replace(finding, severity=Severity.WARNING) if may_be_right else finding
 

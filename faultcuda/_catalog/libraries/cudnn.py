@@ -1,6 +1,6 @@
 """cuDNN 9."""
 
-from faultcuda._catalog.library import Effect, ErrorCodes, Kind, Library, Row
+from faultcuda._catalog.library import USUAL_EQUIVALENTS, Effect, ErrorCodes, Kind, Library, Row
 
 _ERRORS = {
     "not_initialized": 1001,
@@ -44,14 +44,7 @@ LIBRARY = Library(
     errors=ErrorCodes(
         _ERRORS,
         fallback=_ERRORS["internal_error"],
-        equivalents={
-            "oom": "alloc_failed",
-            "invalid_value": "bad_param",
-            "unloading": "not_initialized",
-            "no_device": "not_initialized",
-            "no_kernel_image": "arch_mismatch",
-            "illegal_address": "execution_failed",
-        },
+        equivalents=USUAL_EQUIVALENTS | {"invalid_value": "bad_param"},
     ),
     handles=[
         Kind("cuDNN_handle", _ERRORS["not_initialized"]),

@@ -1,6 +1,6 @@
 """cuSPARSE."""
 
-from faultcuda._catalog.library import Effect, ErrorCodes, Kind, Library, Row
+from faultcuda._catalog.library import USUAL_EQUIVALENTS, Effect, ErrorCodes, Kind, Library, Row
 
 _ERRORS = {
     "not_initialized": 1,
@@ -45,13 +45,7 @@ LIBRARY = Library(
     errors=ErrorCodes(
         _ERRORS,
         fallback=_ERRORS["internal_error"],
-        equivalents={
-            "oom": "alloc_failed",
-            "unloading": "not_initialized",
-            "no_device": "not_initialized",
-            "no_kernel_image": "arch_mismatch",
-            "illegal_address": "execution_failed",
-        },
+        equivalents=USUAL_EQUIVALENTS,
     ),
     handles=[
         Kind("cuSPARSE_handle", _ERRORS["not_initialized"]),

@@ -92,7 +92,7 @@ def shortened(stack: Stack) -> Stack:
         if i < 2
         or not (is_inside[i] and is_inside[i + 1])
         or frame.module != stack[i - 1].module
-        or "~" in frame.function
+        or frame.is_destructor
     )
 
 
