@@ -4,6 +4,7 @@ The peers are the same operator on the CPU, and a pytest process that runs the t
 """
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -39,6 +40,7 @@ def timed(folder, *options):
 
 
 def main():
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Compiling would pad the pytest process.
     command = [sys.executable, "-m", "faultcuda", "run", "--device=sim", "--", sys.executable, "-c", OPERATOR]
     simulated, plain = json.loads(subprocess.run(command, check=True, capture_output=True).stdout.splitlines()[0])
     print(f"a warm operator: {simulated * 1e3:.2f} ms, on the CPU {plain * 1e3:.4f} ms: {simulated / plain:.0f} times")

@@ -56,6 +56,7 @@ def run(folder, *arguments):
     """The process's seconds, what its tests printed under each word, and its report."""
     command = [sys.executable, "-m", "pytest", "-p", "faultcuda", "-qs", "--faultcuda-report=r.json", *arguments]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Compiling would pad the pytest process.
     started = time.perf_counter()
     output = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=True).stdout
     seconds, printed = time.perf_counter() - started, {"seconds": [], "bytes": []}
