@@ -403,3 +403,17 @@ def test_a_terminal_gets_a_bar_which_is_then_cleared(project):
         re.match(r"\[#{10,}\.*\] +\d+%, about \d+ s left: trial \d of \d for .* \(test 2 of 2\)", each) for each in bars
     )
     assert (bars[-1], b"faultcuda: trial" in text) == ("", False)
+
+
+def test_a_long_sweep_does_not_pile_up_garbage(project):
+    script = """
+import gc, pytest, lib
+@pytest.mark.parametrize("repeat", range(60))
+def test_it(repeat):
+    lib.sound(8)
+def test_last():
+    assert gc.get_count()[2] <= 50
+"""
+    (project / "test_lib.py").write_text(script)
+    child = run_pytest(project, "sim", SWEEP, "--faultcuda-max-trials=1")
+    assert "61 passed" in child.stdout

@@ -26,6 +26,7 @@ from .shared_fixtures import SharedFixtures
 from .trials import capture_output, run_trial, silence
 
 _ASKED_BY_THE_SHIM = ("cuCtxGetCurrent", "cuCtxGetDevice", "cudaGetLastError", "cuFuncGetName")
+_YOUNG_COLLECTIONS = 50
 
 
 @dataclass
@@ -48,7 +49,8 @@ class Forks:
     @cached_property
     def keeper(self) -> Keeper:
         import_module("faultcuda._sim.ptx")
-        gc.collect(1)
+        # Collecting the young objects keeps Python from ever starting a whole collection by itself.
+        gc.collect(2 if gc.get_count()[2] >= _YOUNG_COLLECTIONS else 1)
         return Keeper(self._start, self._after_parent)
 
     def run(self, request: Request) -> Run:
