@@ -33,8 +33,7 @@ def adapt(torch: Any, device: str, say: Callable[[str], None]) -> Iterator[None]
 
 
 def _blocks_in_use(torch: Any) -> list[int]:
-    segments = (
-        torch.cuda.memory_snapshot() if torch.cuda.get_allocator_backend() == "native" else ()
-    )  # It may be swapped.
+    """The program may have plugged in another allocator meanwhile."""
+    segments = torch.cuda.memory_snapshot() if torch.cuda.get_allocator_backend() == "native" else ()
     blocks = (block for segment in segments for block in segment["blocks"])
     return [block["address"] for block in blocks if block["state"] == "active_allocated"]

@@ -110,11 +110,10 @@ def _is_the_librarys_doing(evidence: Evidence) -> bool:
 
 
 def _has_broken_itself(evidence: Evidence) -> bool:
-    """PyTorch marks the assertions that no caller should be able to trip."""
+    """PyTorch's expandable segments do not roll a failed mapping back, and then trip an assertion of their own."""
     finding = evidence.finding
-    return (
-        finding.kind == "unrecovered" and "INTERNAL ASSERT FAILED" in finding.message and bool(evidence.failed.inside)
-    )
+    is_mapping = finding.call is not None and finding.call.function in ("cuMemMap", "cuMemSetAccess")
+    return is_mapping and "INTERNAL ASSERT FAILED" in finding.message and bool(evidence.failed.inside)
 
 
 def _aborted_without_a_trace(evidence: Evidence) -> bool:
