@@ -19,12 +19,22 @@ def variables(folder: Path, preloaded: str) -> dict[str, str]:
     return {"FAULTCUDA_NEW_FILES": str(folder / _LIST), "LD_PRELOAD": f"{link}:{preloaded}".rstrip(":")}
 
 
-def created(folder: Path) -> list[Path]:
-    """Return what was not there before the trial, in the order of creation. Some of it may be gone again."""
+def _first_marks(folder: Path) -> dict[Path, str]:
     path, first_marks = folder / _LIST, dict[Path, str]()
     for entry in os.fsdecode(path.read_bytes()).split("\0")[:-1] if path.exists() else ():
         parent, name = os.path.split(entry[1:].rstrip("/"))
         first_marks.setdefault(Path(os.path.realpath(parent), name), entry[0])
+    return first_marks
+
+
+def has_changed_any(folder: Path) -> bool:
+    """Return whether the trial has created, removed or renamed anything."""
+    return any(is_guarded(str(path)) for path in _first_marks(folder))
+
+
+def created(folder: Path) -> list[Path]:
+    """Return what was not there before the trial, in the order of creation. Some of it may be gone again."""
+    first_marks = _first_marks(folder)
     old = {path for path, mark in first_marks.items() if mark == "-"}
     return [path for path in first_marks if old.isdisjoint([path, *path.parents]) and is_guarded(str(path))]
 

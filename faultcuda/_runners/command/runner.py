@@ -29,13 +29,13 @@ class CommandRunner(Runner):
         """Whether a run has armed a fault that it was not given."""
         self.has_hung = False
         """Whether it has done so without faults."""
-        self._creates_files = False
+        self._changes_files = False
         self._usual_leftovers = 0
 
     @property
     def most_at_once(self) -> int:  # type: ignore[override]
         """One, if the command has been seen to change files."""
-        if self._slots.guard.has_undone or self._creates_files or self._test.runs_alone:
+        if self._slots.guard.has_undone or self._changes_files or self._test.runs_alone:
             return 1
         return self._setup.options.jobs or min(len(os.sched_getaffinity(0)), _MOST_AT_ONCE[self._setup.device])
 
@@ -94,7 +94,7 @@ class CommandRunner(Runner):
     def _mind_files(self, run: Run, slot: Slot, request: Request) -> Run:
         """If the fault has skipped the removal of a file, the test's next run shows nothing about the library."""
         created = new_files.created(slot.workspace.folder)
-        self._creates_files |= bool(created)
+        self._changes_files |= new_files.has_changed_any(slot.workspace.folder)
         leftovers = sum(map(os.path.lexists, created))
         if not request.faults:
             self._usual_leftovers = max(self._usual_leftovers, leftovers)

@@ -93,7 +93,7 @@ def test_the_users_own_report_is_that_of_a_plain_run(googletest, cli, tmp_path):
 
 def test_a_file_that_a_test_removes_and_writes_again_is_not_taken_for_a_new_one(googletest, cli, tmp_path):
     (tmp_path / "kept").write_text("precious")
-    done = cli("sweep", googletest, "--gtest_filter=Odd.RewritesAFile")
+    done = cli("sweep", googletest, "--gtest_filter=Odd.RewritesAFile", options=["--jobs=2"])
     assert (done.status, (tmp_path / "kept").read_text()) == (0, "precious")
 
 

@@ -151,7 +151,9 @@ TEST(Odd, Unspoiled) { EXPECT_FALSE(is_spoiled); }
 
 TEST(Odd, RewritesAFile) {
   std::rename("kept", "kept.old");
-  std::ofstream("kept") << std::ifstream("kept.old").rdbuf();
+  std::ofstream copy("kept");
+  usleep(50'000);  // A second run of this test would now take the empty file for the original.
+  copy << std::ifstream("kept.old").rdbuf();
   std::remove("kept.old");
   store::Cell cell;
 }
