@@ -1,5 +1,6 @@
 """Running each adapter around the import of its package."""
 
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -25,6 +26,9 @@ def adapt_on_import(shim: Shim, adapters: Mapping[str, str], say: Callable[[str]
         watcher.say = say
         return
     lead_ctypes_to_the_stand_in()
+    if shim.device.name == "sim":
+        # MLX caches only machine code, which a later process could not run. It has no source module to adapt.
+        os.environ["MLX_PTX_CACHE_DIR"] = ""
     sys.meta_path.insert(0, watcher := ImportWatcher(shim.device.name, dict(adapters), say))
     for name in sorted(adapters.keys() & sys.modules.keys()):
         watcher.run(name, lambda _: None, sys.modules[name])  # pytest 9.2 imports what `filterwarnings` names first.

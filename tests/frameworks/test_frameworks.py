@@ -96,6 +96,14 @@ def test_other_packages_compute_and_meet_faults(package, device, toolkit_variabl
     assert (child.status, "faultcuda: it was tested" in child.stdout) == (0, False), child.stdout
 
 
+@pytest.mark.sim
+@pytest.mark.skipif(not find_spec("mlx"), reason="needs mlx")
+def test_mlx_s_cache_of_machine_code_is_left_alone(toolkit_variables, tmp_path):
+    cache = tmp_path / "kernels"
+    child = run_pytest(SUITES, "sim", "others.py", "-k", "mlx", MLX_PTX_CACHE_DIR=str(cache), **toolkit_variables)
+    assert (child.status, cache.exists()) == (0, False), child.stdout
+
+
 @pytest.mark.skipif(not find_spec("rmm"), reason="needs rmm")
 def test_rmm_s_abort_is_its_own_whichever_way_it_dies(device):
     child = run_pytest(
