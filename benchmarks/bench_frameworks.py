@@ -30,12 +30,12 @@ def test_step():
     optimizer.step()
     assert loss.item() >= 0
 """
-PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "faultcuda", "--faultcuda-device=sim"]
+PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "faultcuda"]
 
 
-def timed(folder, *options):
+def timed(folder, device, *options):
     began = time.perf_counter()
-    subprocess.run([*PYTEST, *options], cwd=folder, check=True, capture_output=True)
+    subprocess.run([*PYTEST, f"--faultcuda-device={device}", *options], cwd=folder, check=True, capture_output=True)
     return time.perf_counter() - began
 
 
@@ -46,8 +46,8 @@ def main():
     print(f"a warm operator: {simulated * 1e3:.2f} ms, on the CPU {plain * 1e3:.4f} ms: {simulated / plain:.0f} times")
     with TemporaryDirectory() as folder:
         Path(folder, "test_step.py").write_text(TEST)
-        process = min(timed(folder) for _ in range(2))
-        sweep = timed(folder, "--faultcuda-sweep", "--faultcuda-report=report.json")
+        process = min(timed(folder, "sim") for _ in range(2))
+        sweep = timed(folder, "sim", "--faultcuda-sweep", "--faultcuda-report=report.json")
         trials = json.loads(Path(folder, "report.json").read_text())["tests"][0]["trials"]
     trial = (sweep - process) / trials
     print(f"a trial of {trials}: {trial:.3f} s, a pytest process {process:.1f} s: {process / trial:.0f} times faster")

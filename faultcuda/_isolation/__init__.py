@@ -7,6 +7,7 @@ from .keeper import Child, Keeper, Launcher
 from .memory_files import open_memory_file
 from .own_forks import is_own_fork, own_fork
 from .processes import descendants, die_with_parent, is_runnable, longest_delay, waits_for_a_core
+from .set_up_files import SetUpFiles
 from .signals import Terminated, interrupt_on_termination
 from .stack_dumps import crashes_in, died_of
 from .workspace import Journal, Workspace
@@ -19,6 +20,7 @@ __all__ = [
     "Journal",
     "Keeper",
     "Launcher",
+    "SetUpFiles",
     "Terminated",
     "Workspace",
     "crashes_in",

@@ -6,22 +6,19 @@ and folders that the parent has named beforehand.
 """
 
 import fcntl
-import hashlib
 import os
 import re
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
-
-from faultcuda._records import from_json, to_json
 
 from .file_lock import FileLock
 from .originals import Original, Store, put_back
 from .processes import writers
+from .set_up_files import SetUpFiles
 
 MOST_BYTES_AHEAD = 256 << 20
 """How much content is copied before a trial, in case native code changes it."""
@@ -56,11 +53,10 @@ class FileGuard:
         """`folder` is faultcuda's own. Nothing in it is guarded."""
         self._folder = os.path.realpath(folder)
         self._announced, self._ahead = Store(f"{self._folder}/announced"), Store(f"{self._folder}/ahead")
-        self._lasting = Store(f"{self._folder}/lasting")
-        self.is_setting_up = False
-        """In a worker: whether what is created now has to outlast the next trial, as a wider fixture's files do."""
+        self.set_up_files: SetUpFiles | None = None
+        """In a worker, while it sets up: they take whatever is created."""
         self._held_up = Path(self._folder, "held-up")
-        self._born, self._began = Path(self._folder, "born"), Path(self._folder, "began")
+        self._began = Path(self._folder, "began")
         self._lock = lock
         self._expected: dict[str, Original] = {}
         self._folders: list[str] = []
@@ -68,13 +64,30 @@ class FileGuard:
         self._private: tuple[str, ...] = (lock.private_folder,) if lock else ()
         self._holds_lock = False
         self._shared: dict[str, bool] = {}
-        self._lasting_as_left: dict[str, Original] = {}
         self.notes: list[str] = []
         """One for each file that had to be left as a trial made it."""
         self.has_undone = False
-        for store in self._announced, self._ahead, self._lasting:
+        for store in self._announced, self._ahead:
             os.makedirs(store.folder, exist_ok=True)
-        self._born.open("a").close()
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Trials that run side by side share the records, and if their parent is killed each keeper undoes them."""
+        with open(f"{self._folder}/records.lock", "a") as among_processes:
+            fcntl.flock(among_processes, fcntl.LOCK_EX)
+            try:
+                yield
+            finally:
+                fcntl.flock(among_processes, fcntl.LOCK_UN)  # A fork may have a copy of the descriptor.
+
+    @contextmanager
+    def _unheard(self) -> Iterator[None]:
+        """The guard's own changes raise audit events too."""
+        self._thread.is_keeping = True
+        try:
+            yield
+        finally:
+            del self._thread.is_keeping
 
     # The parent's side.
 
@@ -93,7 +106,6 @@ class FileGuard:
             self.undo(own)
 
     def _begin(self, files: Iterable[str], folders: Iterable[Path]) -> None:
-        self._disown_changed()
         self._shared.clear()
         self._folders = [os.path.realpath(folder) for folder in folders]
         present = {path: Original.of(path) for path in (*files, *_trees(self._folders))}
@@ -119,40 +131,25 @@ class FileGuard:
         return True
 
     def undo(self, own: Callable[[], Collection[int]] = tuple) -> None:
-        kept = {path: (Original(path), self._ahead) for path in _trees(self._folders) if path not in self._expected}
-        kept |= {path: (original, self._ahead) for path, original in self._expected.items()}
-        for original in (announced := _records(self._announced)):
-            if self._expected.get(original.path, original) == original:
-                kept[original.path] = original, self._announced
-
         def is_in_use(path: str) -> bool:
             if path not in self._shared:
                 ours = {os.getpid(), *own()}  # First, since a killed trial may still hold the file, and then vanish.
                 self._shared[path] = bool(set(writers(path)) - ours)
             return self._shared[path]
 
-        if kept:
-            self.notes += put_back(kept.values(), self._began.stat().st_mtime_ns, is_in_use)
-        if announced:
-            self.has_undone = True
-            self._announced.clear()
-        self._lasting_as_left = {each.path: Original.of(each.path) for each in _records(self._lasting)}
+        with self._unheard(), self._alone():
+            kept = {path: (Original(path), self._ahead) for path in _trees(self._folders) if path not in self._expected}
+            kept |= {path: (original, self._ahead) for path, original in self._expected.items()}
+            for original in (announced := self._announced.records()):
+                if self._expected.get(original.path, original) == original:
+                    kept[original.path] = original, self._announced
+            if kept:
+                self.notes += put_back(kept.values(), self._began.stat().st_mtime_ns, is_in_use)
+            if announced:
+                self.has_undone = True
+                self._announced.clear()
         if self._lock:
             self._lock.share()
-
-    def undo_set_up(self) -> None:
-        """After a worker has ended, remove what it created for its imports and wider fixtures."""
-        self._disown_changed()
-        created = [(each, self._lasting) for each in _records(self._lasting)]
-        self.notes += put_back(created, self._born.stat().st_mtime_ns, lambda path: False)
-        self._lasting.clear()
-
-    def _disown_changed(self) -> None:
-        """What a worker created is no longer its own if something else has changed that between trials."""
-        for path, as_left in self._lasting_as_left.items():
-            if Original.of(path) != as_left:
-                os.unlink(f"{self._lasting.folder}/{_digest(path)}.json")
-        self._lasting_as_left = {}
 
     # The trial's side.
 
@@ -161,14 +158,12 @@ class FileGuard:
 
         def hear(event: str, arguments: tuple[Any, ...], events: frozenset[str] = _EVENTS) -> None:
             if event in events and (event != "open" or arguments[2] & _WRITES) and not vars(self._thread):
-                self._thread.is_keeping = True
-                try:
-                    self._before(event, arguments)
-                except OSError as error:
-                    on_failure(error)
-                    raise
-                finally:
-                    del self._thread.is_keeping
+                with self._unheard():
+                    try:
+                        self._before(event, arguments)
+                    except OSError as error:
+                        on_failure(error)
+                        raise
 
         sys.addaudithook(hear)
 
@@ -188,7 +183,8 @@ class FileGuard:
             if event == "os.rename" and self._guards(paths[0]):
                 moved = [path.removeprefix(paths[0]) for path in _trees(paths[:1])]
                 paths += [path + rest for path in paths for rest in moved]
-            self._keep(paths, content=False)
+            if event != "os.mkdir" or not os.path.isdir(paths[0]):  # `exist_ok` asks first, and changes nothing.
+                self._keep(paths, content=False)
         else:
             position = _CONTENT_EVENTS[event]
             path = _resolve(arguments[0], arguments[position] if position else None, follow=True)
@@ -201,44 +197,24 @@ class FileGuard:
         return bool(path) and is_guarded(path) and not path.startswith(f"{self._folder}/")
 
     def _keep(self, paths: list[str], *, content: bool) -> None:
-        if not (paths := list(filter(self._guards, paths))) or not os.path.isdir(self._announced.folder):
+        if not (paths := list(filter(self._guards, paths))) or not os.path.isdir(self._folder):
             return
         if self._lock and not self._holds_lock and not all(path.startswith(self._private) for path in paths):
             self._held_up.write_text("")
             self._lock.take()
             self._held_up.write_text("over")
             self._holds_lock = True
-        with open(f"{self._announced.folder}/lock", "a") as among_processes:
-            fcntl.flock(among_processes, fcntl.LOCK_EX)
+        with self._alone():
             for path in paths:
-                original, record = Original.of(path), f"{self._announced.folder}/{_digest(path)}"
-                if self.is_setting_up and not os.path.exists(f"{record}.json"):
-                    lasting = f"{self._lasting.folder}/{_digest(path)}"
-                    if not original.mode:
-                        _write_record(lasting, original)
-                    if os.path.exists(f"{lasting}.json"):
-                        continue
-                if is_first_change := not os.path.exists(f"{record}.json"):
+                original, is_first_change = Original.of(path), not self._announced.has_record(path)
+                if is_first_change and self.set_up_files and self.set_up_files.claim(original):
+                    continue
+                if is_first_change:
                     self._announced.link(original)
                 if content and (is_first_change or self._announced.has(original)):
                     self._announced.copy(original)
                 if is_first_change:
-                    _write_record(record, original)
-
-
-def _write_record(path: str, original: Original) -> None:
-    Path(path).write_text(to_json(original))
-    os.rename(path, f"{path}.json")
-
-
-def _records(store: Store) -> list[Original]:
-    names = (name for name in os.listdir(store.folder) if name.endswith(".json"))
-    return [from_json(Original, Path(store.folder, name).read_bytes()) for name in names]
-
-
-@cache
-def _digest(path: str) -> str:
-    return hashlib.sha256(os.fsencode(path)).hexdigest()
+                    self._announced.record(original)
 
 
 def _resolve(path: Any, folder_descriptor: int | None, *, follow: bool) -> str:

@@ -1,12 +1,15 @@
 """What a path held before a trial changed it, and putting that back. No symbolic link is ever followed."""
 
+import hashlib
 import os
 import shutil
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path, PurePath
+
+from faultcuda._records import from_json, to_json
 
 LARGEST_COPY = 1 << 30
 
@@ -50,10 +53,27 @@ class Original:
 
 
 class Store:
-    """A folder that keeps files by their inode: a hard link against removal, and a copy against writes."""
+    """A folder that keeps files by their inode: a hard link against removal, and a copy against writes.
+
+    A record says what was at a path.
+    """
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
+
+    def record(self, original: Original) -> None:
+        Path(partial := f"{self.folder}/record.partial").write_text(to_json(original))
+        os.rename(partial, self._record(original.path))
+
+    def has_record(self, path: str) -> bool:
+        return os.path.exists(self._record(path))
+
+    def records(self) -> list[Original]:
+        names = (name for name in os.listdir(self.folder) if name.endswith(".json"))
+        return [from_json(Original, Path(self.folder, name).read_bytes()) for name in names]
+
+    def drop_record(self, path: str) -> None:
+        os.unlink(self._record(path))
 
     def link(self, original: Original) -> None:
         if original.mode and not (original.is_folder or original.target or self.has(original)):
@@ -102,6 +122,9 @@ class Store:
             file.truncate()
         os.utime(original.path, ns=(original.modified, original.modified))
         return True
+
+    def _record(self, path: str) -> str:
+        return f"{self.folder}/{hashlib.sha256(os.fsencode(path)).hexdigest()}.json"
 
     def _link(self, original: Original) -> str:
         return f"{self.folder}/{original.inode}.link"

@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from children import CASES, replay, run_pytest
+from children import CASES, WITH_A_THREAD, replay, run_pytest
 
 WARNINGS = {"late-release", "unnoticed"}
 # While an earlier error is pending, its guard also skips the release.
@@ -43,8 +43,7 @@ def test_what_cannot_be_told_from_correct_code_is_a_warning(device):
 @pytest.mark.slow
 def test_a_context_that_one_trial_leaves_in_a_worker_hides_no_bug_from_the_next(tmp_path):
     """A thread makes the simulator's trials run as a GPU's do."""
-    thread = "import threading\nthreading.Thread(target=threading.Event().wait, daemon=True).start()\n"
-    (tmp_path / "test_driver_api.py").write_text(thread + (CASES / "test_driver_api.py").read_text())
+    (tmp_path / "test_driver_api.py").write_text(WITH_A_THREAD + (CASES / "test_driver_api.py").read_text())
     shutil.copy(CASES / "conftest.py", tmp_path)
     child = run_pytest(tmp_path, "sim", "--faultcuda-sweep", "-k", "context")
     assert "ran in another pytest process" in child.stdout

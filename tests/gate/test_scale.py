@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 import pytest
-from children import environment, run_faultcuda, run_pytest
+from children import WITH_A_THREAD, environment, run_faultcuda, run_pytest
 
 LIBRARY = """\
 from cuda.bindings.runtime import cudaFree, cudaMalloc, cudaMemset
@@ -227,7 +227,8 @@ def test_a_remote_worker_shares_no_folder_with_its_controller(project, whole, tm
     assert (child.status, len(child.report["suppressed"])) == (0, 2), child.stdout
 
 
-def test_jobs_run_side_by_side_unless_the_test_writes_a_file(project, tmp_path):
+@pytest.mark.parametrize("conftest", ["", WITH_A_THREAD], ids=["forks", "workers"])
+def test_jobs_run_side_by_side_unless_the_test_writes_a_file(project, tmp_path, conftest):
     script = """
 import os, time, lib
 def note(text):
@@ -238,7 +239,7 @@ def test_it():
         open("made", "w").close()
     lib.sound(8)
 """
-    (project / "test_lib.py").write_text(script)
+    (project / "test_lib.py").write_text(conftest + script)
     for writes in "", "yes":
         log = tmp_path / f"log{writes}"
         assert run_pytest(project, "sim", SWEEP, "--faultcuda-jobs=2", LOG=str(log), WRITES=writes).status == 0

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 CASES = Path(__file__).parents[1] / "cases" / "suite"
 """It holds gpulib.py, a small library with bugs and their fixes."""
+WITH_A_THREAD = "import threading\nthreading.Thread(target=threading.Event().wait, daemon=True).start()\n"
+"""In a module that is imported, it makes the simulator's trials run in a worker, as those of a GPU do."""
 
 
 class Child(NamedTuple):

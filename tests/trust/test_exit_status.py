@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from children import WITH_A_THREAD
 
 pytestmark = pytest.mark.slow
 
@@ -53,10 +54,9 @@ def test_clean(): use_cuda()
 
 
 # A thread makes the simulator's trials run as a GPU's do: in a worker that keeps its state.
-WORKER = "import threading\nthreading.Thread(target=time.sleep, args=[300], daemon=True).start()\n"
 
 
-@pytest.fixture(scope="module", params=["", WORKER], ids=["forks", "worker"])
+@pytest.fixture(scope="module", params=["", WITH_A_THREAD], ids=["forks", "worker"])
 def runs(request, new_project, device):
     if request.param and device == "gpu":
         pytest.skip("a GPU's trials always run in a worker")

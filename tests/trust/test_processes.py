@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from children import environment
+from children import WITH_A_THREAD, environment
 
 STUCK = """
 import subprocess
@@ -26,7 +26,6 @@ def work():
 if __name__ == "__main__":
     work()
 """
-WITH_A_THREAD = "import threading\nthreading.Thread(target=time.sleep, args=[200], daemon=True).start()"
 SWEEP = ["pytest", "-p", "faultcuda", "--faultcuda-sweep", "--faultcuda-timeout=150", "--faultcuda-report=report.json"]
 COMMAND = ["faultcuda", "sweep", "--timeout=150", "--report=report.json", "--", sys.executable, "lib.py"]
 
@@ -54,6 +53,8 @@ def working_in(folder):
         pytest.param(SWEEP, "", signal.SIGKILL, -9, id="fork-SIGKILL"),
         pytest.param(SWEEP, WITH_A_THREAD, signal.SIGHUP, 2, id="worker-SIGHUP"),
         pytest.param(SWEEP, WITH_A_THREAD, signal.SIGKILL, -9, id="worker-SIGKILL"),
+        pytest.param([*SWEEP, "--faultcuda-jobs=2"], WITH_A_THREAD, signal.SIGTERM, 2, id="workers-SIGTERM"),
+        pytest.param([*SWEEP, "--faultcuda-jobs=2"], WITH_A_THREAD, signal.SIGKILL, -9, id="workers-SIGKILL"),
         pytest.param(COMMAND, "", signal.SIGHUP, 129, id="command-SIGHUP"),
         pytest.param(COMMAND, "", signal.SIGKILL, -9, id="command-SIGKILL"),
     ],

@@ -11,8 +11,8 @@ survey.py        at depth=quick, a first run of every test
 shares.py        and from that, which tests have the trials
 real_run.py      its last run, in pytest's own process
 forks.py         its trials, as forks
-workers.py       or in a worker, from the outside
-worker.py        that worker, from the inside; worker_main.py starts it
+workers.py       or in workers; worker_pool.py keeps them and their spares
+worker.py        one worker, from the inside; worker_process.py is its outside, and worker_main.py starts it
 trials.py        one trial, from the inside
 
 The other modules each handle one thing that pytest or another plugin does.

@@ -16,7 +16,7 @@ from faultcuda._runners.setup import Setup
 
 from . import line_coverage
 from .time_limit import paused_time_limit
-from .workers import REPORTS, WorkerProcess
+from .worker_process import REPORTS, START_LIMIT, WorkerJob, WorkerProcess
 
 DEFAULT_TIMEOUT = 60
 
@@ -48,9 +48,10 @@ class IsolatedTest:
             pytest.fail(failed[0].longreprtext, pytrace=False)
 
     def _run(self, workspace: Workspace) -> Run:
-        worker = WorkerProcess(self._item, self._device, workspace, guard=None, lock=None)
+        job = WorkerJob(str(self._item.path), self._device, str(workspace.folder))
+        worker = WorkerProcess(self._item.config, job, workspace.close)
         try:
-            if not worker.await_start():
+            if not worker.await_reply(START_LIMIT):
                 return Run(Outcome.NOT_STARTED, notes=[last_words(workspace)])
             worker.send(self._item, None)
             worker.await_reply(self._limit)
@@ -59,7 +60,7 @@ class IsolatedTest:
             if worker.child.exit_code != 0 or not run.outcome:
                 describe_ending(run, workspace, worker.child.pid, worker.child.exit_code, self._limit)
         finally:
-            worker.close(0)
+            worker.close()
         line_coverage.collect(workspace.folder, faulted=True)
         return run
 

@@ -167,7 +167,8 @@ class Sweeps:
             stack.callback(progress.clear)
             if self._setup.device == "gpu" or self._threads.of_the_project():
                 stack.callback(self._close_worker)
-                runs = (self._worker_for(item, self._unreported, stack).run(Request(limit=limit)) for item in tests)
+                runners = (self._worker_for(item, self._unreported, stack, is_one_run=True) for item in tests)
+                runs = (runner.run(Request(limit=limit)) for runner in runners)
             else:
                 workspace, guard = self._fork_workspace
                 stack.callback(_take_notes, guard, self._unreported)
@@ -218,14 +219,14 @@ class Sweeps:
 
         return closest_runner(seen, SweepSettings.of(item, marks, self._setup), as_is_warmer_and_colder())
 
-    def _worker_for(self, item: pytest.Item, result: Result, stack: ExitStack) -> Runner:
+    def _worker_for(self, item: pytest.Item, result: Result, stack: ExitStack, is_one_run: bool = False) -> Runner:
         from .workers import WorkerRunner
 
         if not self._workers:
             runner = WorkerRunner(self._setup.device, self._new_workspace(), self._lock)
             self._workers = self._cleanup.enter_context(closing(runner))
-        stack.callback(_take_notes, self._workers.guard, result)
-        return self._workers.turn_to(item)
+        stack.callback(_take_notes, self._workers.pool.guard, result)
+        return self._workers.turn_to(item, 1 if is_one_run else self._setup.options.jobs or 1)
 
     def _close_worker(self) -> None:
         if self._workers:
@@ -247,7 +248,7 @@ class Sweeps:
                 run_once(item)
 
         # A program that a fixture has started may be writing to that fixture's folder.
-        helpers = set(descendants(os.getpid())) - set(self._workers.processes() if self._workers else ())
+        helpers = set(descendants(os.getpid())) - set(self._workers.pool.processes() if self._workers else ())
         files = self._inherited_files()
         folders = (home.folder / f"job-{number}" for number in range(1, self._setup.options.jobs or 1))
         forks = [

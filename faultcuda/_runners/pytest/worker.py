@@ -15,7 +15,7 @@ import pytest
 from faultcuda._compat.pytest_internals import run_phases, tear_down_to
 from faultcuda._faults import parse_spec
 from faultcuda._intercept.python import Watch, watch_exit
-from faultcuda._isolation import FileGuard, InheritedFiles, Workspace, open_files
+from faultcuda._isolation import FileGuard, InheritedFiles, SetUpFiles, Workspace, open_files
 from faultcuda._judging import load_plugins
 from faultcuda._options import Options
 from faultcuda._records import Outcome, Run, from_json
@@ -29,7 +29,7 @@ from .observer import Observer
 from .shared_fixtures import SharedFixtures
 from .threads import Threads
 from .trials import OwnProtocol, capture_output, run_trial, set_up_shared_fixtures, silence
-from .workers import DONE, FORKS, REPORTS, Message, WorkerJob
+from .worker_process import DONE, FORKS, REPORTS, Message, WorkerJob
 
 _OVERRIDES = {
     "numprocesses": 0,
@@ -74,9 +74,10 @@ class WorkerSession:
         self._locks = self._job.lock.descriptors if self._job.lock else []
         for descriptor in self._job.requests, self._job.replies, *self._locks:
             os.set_inheritable(descriptor, False)
-        self._guard = FileGuard(self._workspace.folder, self._job.lock)
-        if self._job.guards_files:
-            self._guard.is_setting_up = True
+        self._guard = FileGuard(Path(self._job.guard or self._job.folder), self._job.lock)
+        self._set_up_files = SetUpFiles(self._workspace.folder)
+        if self._job.guard:
+            self._guard.set_up_files = self._set_up_files
             self._guard.watch(self._workspace.report_failure)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -98,7 +99,7 @@ class WorkerSession:
         silence(self.config, self._workspace)
         self._can_fork = self.observer.shim.device.name == "sim" and not self._threads.of_the_project()
         self._journal = self._workspace.open_journal()
-        self._guard.is_setting_up = False
+        self._guard.set_up_files = None
         self.config.pluginmanager.register(OwnProtocol(self._run))
         self._reply(FORKS if self._can_fork else DONE)
         with open(self._job.requests) as lines:
@@ -137,9 +138,9 @@ class WorkerSession:
         if item is not self._last:
             with suppress(Exception):  # The parent's own teardown reports it.
                 tear_down_to(item.session, item)
-            self._guard.is_setting_up = True
+            self._guard.set_up_files = self._set_up_files
             set_up_shared_fixtures(item)
-            self._guard.is_setting_up, self._last = False, item
+            self._guard.set_up_files, self._last = None, item
             self._guard.next_trial(open_files())
         gc.collect()
         run_trial(item, items.read_marks(item, []), self.observer, request, self._workspace, self._journal)

@@ -1,194 +1,145 @@
-"""Trials where a fork will not do, as on a GPU: the parent's side of a worker process."""
+"""Trials where a fork will not do, as on a GPU: which worker runs each, and when one is replaced."""
 
-import json
-import os
-import sys
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+import time
+from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
 
 import pytest
 
-from faultcuda._compat.cpython import interpreter_flags
 from faultcuda._faults import parse_spec
-from faultcuda._isolation import FileGuard, FileLock, Keeper, Launcher, Workspace
-from faultcuda._records import Outcome, Run, to_json
-from faultcuda._runners.endings import last_words, read_trial
+from faultcuda._isolation import FileLock, Workspace
+from faultcuda._records import Outcome, Run
+from faultcuda._runners.endings import read_trial
 from faultcuda._sweep import Request, Runner, Start
 
-from . import items, line_coverage
-
-DONE, FORKS = b".", b"f"
-"""A worker's replies. It says FORKS, when it is ready, if it can fork for each trial."""
-REPORTS = "reports.json"
-_START_LIMIT = 600
-_GOODBYE_LIMIT = 5
-_WORKER = os.path.join(os.path.dirname(__file__), "worker_main.py")
-
-
-@dataclass(frozen=True)
-class WorkerJob:
-    """What a worker is told as it starts."""
-
-    path: str
-    """The file to collect."""
-    device: str
-    folder: str
-    requests: int
-    replies: int
-    guards_files: bool
-    lock: FileLock | None
-
-
-@dataclass(frozen=True)
-class Message:
-    test: str
-    request: Request | None
-    """With none, the worker runs the test as it is marked, and then exits for real."""
-
-
-class WorkerProcess:
-    """A pytest process with the user's command line, which has collected one file and waits for requests."""
-
-    def __init__(
-        self, item: pytest.Item, device: str, workspace: Workspace, guard: FileGuard | None, lock: FileLock | None
-    ) -> None:
-        self.path, self.workspace, self._guard = item.path, workspace, guard
-        self.greeting = b""
-        workspace.reset()
-        workspace.clear_scratch()
-        requests, self._requests = os.pipe()
-        job = WorkerJob(str(item.path), device, str(workspace.folder), requests, 0, guard is not None, lock)
-        inherited = [requests, *(lock.descriptors if lock else ())]
-        self.keeper = Keeper(
-            lambda launch, _: self._spawn(launch, item.config, job, inherited), self._after_parent, inherited
-        )
-        os.close(requests)
-        self.child = self.keeper.start()
-
-    def await_start(self) -> bool:
-        self.greeting = self.await_reply(_START_LIMIT)
-        return bool(self.greeting)
-
-    def await_reply(self, limit: float) -> bytes:
-        self.child.restart_clock()
-        return self.child.await_reply(limit, self._guard.was_held_up if self._guard else bool)
-
-    def send(self, item: pytest.Item, request: Request | None) -> None:
-        self.workspace.reset()
-        with suppress(BrokenPipeError):
-            os.write(self._requests, f"{to_json(Message(items.key(item), request))}\n".encode())
-
-    def close(self, time_for_teardown: float) -> None:
-        try:
-            with suppress(BrokenPipeError):
-                os.write(self._requests, b"\n")
-            if time_for_teardown:
-                self.await_reply(time_for_teardown)
-        finally:
-            os.close(self._requests)
-            self.keeper.close()
-
-    def _spawn(self, launch: Launcher, config: pytest.Config, job: WorkerJob, inherited: list[int]) -> int:
-        args = [*(["--no-cov"] if hasattr(config.option, "no_cov") else []), *map(str, config.invocation_params.args)]
-        command = [sys.executable, *interpreter_flags(), "-P", _WORKER, json.dumps([list(map(str, sys.path)), args])]
-        variables = line_coverage.environment() | {"FAULTCUDA_WORKER": to_json(replace(job, replies=launch.replies))}
-        os.chdir(config.invocation_params.dir)
-        return launch.spawn(command, os.environ | variables, [self.workspace.output] * 2, [launch.replies, *inherited])
-
-    def _after_parent(self) -> None:
-        if self._guard:
-            self._guard.undo()
-            self._guard.undo_set_up()
-        self.workspace.close()
+from . import line_coverage
+from .worker_pool import Worker, WorkerPool
+from .worker_process import START_LIMIT
 
 
 class WorkerRunner(Runner):
-    """Keeps a worker from test to test, and replaces it after a trial that it has not recovered from."""
+    """Keeps its workers from test to test, and replaces one after a trial that it has not recovered from."""
 
-    def __init__(self, device: str, workspace: Workspace, lock: FileLock | None) -> None:
-        self.device, self._workspace, self._lock = device, workspace, lock
-        self.guard = FileGuard(workspace.folder, lock)
-        self._worker: WorkerProcess | None = None
-        self._has_run: set[pytest.Item] = set()
+    def __init__(self, device: str, home: Workspace, lock: FileLock | None) -> None:
+        self.device, self.pool = device, WorkerPool(device, home, lock)
+        self._has_idle_cores = lock is None  # Or xdist's other workers have them.
+        self._path: Path | None = None
 
-    def turn_to(self, item: pytest.Item) -> "WorkerRunner":
-        self._item, self._may_retry = item, True
-        if self._worker and self._worker.path != item.path:
-            self.close()
-        with self._undoing():
-            self._start()
+    def turn_to(self, item: pytest.Item, jobs: int) -> "WorkerRunner":
+        if self._path != item.path:
+            self.pool.close()
+        self._item, self._path, self._jobs, self._may_retry = item, item.path, jobs, True
+        self._seconds_lost = self._seconds_to_warm = 0.0
+        self.pool.guard.has_undone = False
+        self.pool.grow_to(1, item)
+        self.keeps_state = not self.pool.forks
         return self
 
-    def processes(self) -> list[int]:
-        return self._worker.keeper.processes() if self._worker else []
+    @property
+    def is_fresh(self) -> bool:  # type: ignore[override]
+        return not any(worker.has_run for worker in self.pool.workers[:1])
+
+    @property
+    def most_at_once(self) -> int:  # type: ignore[override]
+        """One, if the trials or the imports may change the same files."""
+        return 1 if self.pool.guard.has_undone or self.pool.start_changes_files else self._jobs
 
     def run(self, request: Request) -> Run:
-        run = self._run(request)
-        # An earlier fault may have changed the worker, though its rerun passed.
+        return self.run_together([request])[0]
+
+    def run_together(self, requests: list[Request]) -> list[Run]:
+        runs: list[Run] = []
+        for start, alike in groupby(requests, attrgetter("start")):
+            runs += self._run_alike(list(alike), start)
+        return list(map(self._retry_if_not_fired, requests, runs))
+
+    def close(self) -> None:
+        self.pool.close()
+
+    def _retry_if_not_fired(self, request: Request, run: Run) -> Run:
+        """An earlier fault may have changed the worker, though its rerun passed."""
         has_faults = any(parse_spec(spec).faults for spec in request.faults)
         if has_faults and request.start == Start.WARM and self._may_retry and not run.fired:
-            self.close()
-            run = self._run(request)
+            self.pool.retire(self.pool.workers[:])
+            [run] = self._run_alike([request], request.start)
             self._may_retry = bool(run.fired)
         return run
 
-    def close(self) -> None:
-        if self._worker:
-            with self._undoing():
-                self._stop(_GOODBYE_LIMIT)
-        self.guard.undo_set_up()
+    def _run_alike(self, requests: list[Request], start: Start) -> list[Run]:
+        runs: list[Run] = []
+        while rest := requests[len(runs) :]:
+            wanted = min(len(rest), self.most_at_once)
+            workers, began = self._workers_for(start, wanted), time.monotonic()
+            not_started = Run(Outcome.NOT_STARTED, notes=[self.pool.why_none_started])
+            runs += self._ask(workers, rest) if workers else [not_started]
+            if len(workers) < wanted:
+                self._seconds_lost += time.monotonic() - began
+        return runs
 
-    def _run(self, request: Request) -> Run:
-        if request.start == Start.FRESH and not self.is_fresh:
-            self.close()
-        if request.start == Start.WARM and self._item not in self._has_run:
-            self._run(Request())
-        with self._undoing():
-            run = self._ask(request)
-        if not self._worker:
-            self.close()
-        return run
+    def _workers_for(self, start: Start, wanted: int) -> list[Worker]:
+        """Return at most that many, and none only if none starts."""
+        pool = self.pool
+        if start == Start.FRESH:
+            used = [worker for worker in pool.workers if worker.has_run]
+            fresh = len(pool.workers) - len(used)
+            pool.retire(used[::-1][: max(wanted - fresh, 0)])
+            pool.grow_to(len(pool.workers) + wanted - fresh, self._item)
+            return [worker for worker in pool.workers if not worker.has_run][:wanted]
+        if start == Start.WARM:
+            # The warm ones share the work, until that has cost as much as warming others up would.
+            if not self._warm_workers() or self._seconds_lost >= self._seconds_to_warm:
+                self._warm_up(wanted)
+            if warm := self._warm_workers():
+                return warm[:wanted]
+        pool.grow_to(wanted, self._item)
+        return pool.workers[:wanted]
 
-    def _ask(self, request: Request) -> Run:
-        if not (worker := self._start()):
-            return Run(Outcome.NOT_STARTED, notes=[last_words(self._workspace)])
-        # Even after an error that nothing recovers from, a rerun shows whether the worker can be used again.
-        worker.send(self._item, replace(request, rerun=request.rerun or self.keeps_state))
-        replied = is_usable = False
-        try:
-            # A worker that forks keeps the time itself.
-            replied = bool(worker.await_reply(request.limit + (0 if self.keeps_state else _START_LIMIT)))
-            run = read_trial(self._workspace, worker.child, replied, request.limit)
-            is_usable = replied and (not self.keeps_state or _has_recovered(run))
-            line_coverage.collect(self._workspace.folder, bool(request.faults))
-            if self.keeps_state:
-                self._has_run.add(self._item)
-                self.is_fresh = False
-        finally:
-            if not is_usable:
-                self._stop(_GOODBYE_LIMIT if replied else 0)
-        return run
+    def _warm_workers(self) -> list[Worker]:
+        return [worker for worker in self.pool.workers if self._item in worker.has_run]
 
-    def _undoing(self) -> AbstractContextManager[None]:
-        return self.guard.undoing(own=self.processes)
+    def _warm_up(self, wanted: int) -> None:
+        if (missing := wanted - len(self._warm_workers())) > 0:
+            self.pool.grow_to(wanted, self._item)
+            cold = [worker for worker in self.pool.workers if self._item not in worker.has_run][:missing]
+            self._ask(cold, [Request()] * len(cold))
+            self._seconds_lost = 0
 
-    def _start(self) -> WorkerProcess | None:
-        if self._worker is None:
-            self._worker = worker = WorkerProcess(self._item, self.device, self._workspace, self.guard, self._lock)
+    def _ask(self, workers: list[Worker], requests: list[Request]) -> list[Run]:
+        self._keep_spares()
+        jobs, unfit, began = list(zip(workers, requests, strict=False)), list(workers), time.monotonic()
+        is_warming = any(self._item not in worker.has_run for worker in workers)
+        runs = []
+        with self.pool.undoing():
             try:
-                worker.await_start()
+                for worker, request in jobs:
+                    # Even after an error that nothing recovers from, a rerun shows whether it can be used again.
+                    worker.send(self._item, replace(request, rerun=request.rerun or self.keeps_state))
+                for worker, request in jobs:
+                    runs.append(run := self._finish(worker, request))
+                    if not worker.is_busy and (not self.keeps_state or _has_recovered(run)):
+                        unfit.remove(worker)
             finally:
-                if not worker.greeting:
-                    self._stop(0)
-            self.keeps_state = worker.greeting != FORKS
-        return self._worker
+                self.pool.end(unfit)
+        if is_warming:
+            self._seconds_to_warm = time.monotonic() - began
+        self._keep_spares()  # If a trial has changed a file, a spare may have imported it that way.
+        return runs
 
-    def _stop(self, time_for_teardown: float) -> None:
-        self._has_run.clear()
-        self.is_fresh = True
-        if worker := self._worker:
-            self._worker = None
-            worker.close(time_for_teardown)
+    def _keep_spares(self) -> None:
+        has_spares = self.most_at_once > 1 and self.keeps_state and self._has_idle_cores
+        self.pool.keep_spares(self._jobs if has_spares else 0, self._item)
+
+    def _finish(self, worker: Worker, request: Request) -> Run:
+        # A worker that forks keeps the time itself.
+        limit = request.limit + (0 if self.keeps_state else START_LIMIT)
+        replied = bool(worker.await_reply(limit, self.pool.guard.was_held_up))
+        run = read_trial(worker.workspace, worker.child, replied, request.limit)
+        line_coverage.collect(worker.workspace.folder, bool(request.faults))
+        if self.keeps_state:
+            worker.has_run.add(self._item)
+        return run
 
 
 def _has_recovered(run: Run) -> bool:

@@ -1,0 +1,98 @@
+"""`jobs` where trials run in workers, as on a GPU."""
+
+import pytest
+from children import WITH_A_THREAD
+
+JOBS = "--faultcuda-jobs=2"
+LIBRARY = """
+CACHE = []
+
+def aborts():
+    if rt.cudaFree(check(rt.cudaMalloc(8)))[0]:
+        os.abort()
+
+def leaks():
+    first, second = check(rt.cudaMalloc(8)), check(rt.cudaMalloc(8))
+    rt.cudaFree(first), rt.cudaFree(second)
+
+def leaks_at_its_first_use():
+    if not CACHE:
+        scratch = check(rt.cudaMalloc(8))
+        CACHE.append(check(rt.cudaStreamCreate()))
+        rt.cudaFree(scratch)
+"""
+# A shell writes the log, so that it is neither undone nor seen as a change.
+LOGGED = """
+def note(text):
+    os.system(f"echo {text} >> $LOG")
+
+note("importing"), time.sleep(0.2), note("imported")
+"""
+
+
+@pytest.fixture
+def logged(project, tmp_path):
+    def logged(tests, *options):
+        project.write(lib=LIBRARY, conftest=WITH_A_THREAD, test_it=f"import lib\n{LOGGED}{tests}")
+        child = project.sweep(*options, LOG=str(tmp_path / "log"))
+        assert child.report["tests"][0]["trials"], child.stdout
+        return (tmp_path / "log").read_text().split()
+
+    return logged
+
+
+def test_the_findings_are_those_of_one_worker(project):
+    tests = "import lib\ndef test_it(): lib.leaks_at_its_first_use(), lib.leaks(), lib.aborts()"
+    project.write(lib=LIBRARY, conftest=WITH_A_THREAD, test_it=tests)
+    one, several = (project.sweep(*options).report for options in ([], ["--faultcuda-jobs=3"]))
+    assert sorted(each["kind"] for each in one["findings"] if each["severity"] == "error") == ["crash", "leak", "leak"]
+    assert (several["findings"], several["coverage"]) == (one["findings"], one["coverage"])
+
+
+def test_spares_import_while_a_trial_runs_and_none_is_killed_in_its_imports(logged):
+    log = logged("def test_it(): lib.aborts()", JOBS)
+    assert log[:4] == ["importing", "imported"] * 2, "pytest and the first worker import alone"
+    assert ["importing"] * 2 in [log[start : start + 2] for start in range(len(log))]
+    assert log.count("importing") == log.count("imported")
+
+
+def test_there_are_no_spares_if_an_import_changes_a_file(project, logged):
+    (project.root / "history").write_text("")
+    log = logged("with open('history', 'a') as file: file.write('x')\ndef test_it(): lib.aborts()", JOBS)
+    assert log == ["importing", "imported"] * (len(log) // 2)
+    assert (project.root / "history").read_text() == "x"
+
+
+def test_a_file_that_error_paths_write_side_by_side_is_put_back(project):
+    tests = """
+        def test_it():
+            try:
+                use_cuda(), use_cuda()
+            except CudaError:
+                with open("errors", "a") as file:
+                    file.write("another")
+                raise
+    """
+    (project.root / "errors").write_text("the only one")
+    child = project.write(conftest=WITH_A_THREAD, test_it=tests).sweep(JOBS)
+    assert (child.status, (project.root / "errors").read_text()) == (0, "the only one"), child.stdout
+
+
+def test_each_worker_keeps_the_files_of_its_fixtures_until_its_own_end(project, tmp_path):
+    tests = """
+        import lib, tempfile
+
+        @pytest.fixture(scope="session")
+        def data():
+            folder = tempfile.mkdtemp(prefix="data")
+            open(f"{folder}/rows", "w").close()
+            yield f"{folder}/rows"
+            shutil.rmtree(folder)
+
+        def test_it(data):
+            if not os.path.exists(data):
+                os.system(f"touch {os.environ['TMPDIR']}/data-was-lost")
+            lib.aborts(), use_cuda()
+    """
+    child = project.write(lib=LIBRARY, conftest=WITH_A_THREAD, test_it=tests).sweep(JOBS, TMPDIR=str(tmp_path))
+    assert (child.kinds(), list(tmp_path.glob("data*"))) == ({"test_it.py::test_it": {"crash"}}, [])
