@@ -5,9 +5,9 @@ drivers.py    leads ctypes to the stand-in for the driver
 support.py    what several adapters need
 """
 
-from .imports import adapt_on_import
+from .imports import adapt_on_import, import_ahead
 
-__all__ = ["ADAPTERS", "adapt_on_import"]
+__all__ = ["ADAPTERS", "adapt_on_import", "import_ahead"]
 
 _MODULES = {
     "cupy": "cupy",

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -11,6 +12,16 @@ from types import ModuleType
 from faultcuda._intercept.python import Shim
 
 from .drivers import lead_ctypes_to_the_stand_in
+
+# PyTorch takes seconds over this, when the first optimizer is made. It makes no CUDA call.
+_IMPORTED_LATE = {"torch": "torch._dynamo"}
+
+
+def import_ahead() -> None:
+    """Import now what each trial that starts from this process would otherwise import for itself."""
+    for package in _IMPORTED_LATE.keys() & sys.modules.keys():
+        with suppress(Exception):  # A test that needs it gets the error.
+            import_module(_IMPORTED_LATE[package])
 
 
 def _say_on_stderr(text: str) -> None:

@@ -13,6 +13,7 @@ import pytest
 
 from faultcuda._catalog import bindings
 from faultcuda._faults import parse_spec
+from faultcuda._frameworks import import_ahead
 from faultcuda._intercept.python import hook_for
 from faultcuda._isolation import Child, FileGuard, InheritedFiles, Keeper, Launcher, Workspace
 from faultcuda._records import Run
@@ -49,6 +50,7 @@ class Forks:
     @cached_property
     def keeper(self) -> Keeper:
         import_module("faultcuda._sim.ptx")
+        import_ahead()
         # Collecting the young objects keeps Python from ever starting a whole collection by itself.
         gc.collect(2 if gc.get_count()[2] >= _YOUNG_COLLECTIONS else 1)
         return Keeper(self._start, self._after_parent)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import pytest
 
 from faultcuda._compat.pytest_internals import fixture_definitions, tear_down_to, without_tracebacks
+from faultcuda._frameworks import import_ahead
 from faultcuda._isolation import FileGuard, InheritedFiles, Keeper, Workspace
 from faultcuda._records import Outcome, Run, from_json, to_json
 from faultcuda._runners.endings import describe_ending
@@ -46,6 +47,7 @@ class ForkedSurvey:
 
     def runs(self) -> Generator[Run, None, None]:
         """Yield a run for each test."""
+        import_ahead()
         keeper = Keeper(
             lambda launch, first: launch.fork(lambda: self._in_fork(first, launch.replies)), self._after_parent
         )

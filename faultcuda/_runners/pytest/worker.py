@@ -14,6 +14,7 @@ import pytest
 
 from faultcuda._compat.pytest_internals import run_phases, tear_down_to
 from faultcuda._faults import parse_spec
+from faultcuda._frameworks import import_ahead
 from faultcuda._intercept.python import Watch, watch_exit
 from faultcuda._isolation import FileGuard, InheritedFiles, SetUpFiles, Workspace, open_files
 from faultcuda._judging import load_plugins
@@ -96,6 +97,8 @@ class WorkerSession:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         if not self._items:
             return True
+        if self._job.is_spare:
+            import_ahead()
         silence(self.config, self._workspace)
         self._can_fork = self.observer.shim.device.name == "sim" and not self._threads.of_the_project()
         self._journal = self._workspace.open_journal()

@@ -61,7 +61,7 @@ class WorkerPool:
     def keep_spares(self, number: int, item: pytest.Item) -> None:
         """A spare too many first ends its imports: one that is killed in them may leave a build's lock behind."""
         self.retire(self._take_on(self._spares[number:]))
-        self._spares += [self._new_worker(item) for _ in range(number - len(self._spares))]
+        self._spares += [self._new_worker(item, is_spare=True) for _ in range(number - len(self._spares))]
 
     def retire(self, workers: list[Worker]) -> None:
         if workers:
@@ -104,9 +104,9 @@ class WorkerPool:
             for worker in idle:
                 worker.await_reply(_GOODBYE_LIMIT, self.guard.was_held_up)
 
-    def _new_worker(self, item: pytest.Item) -> Worker:
+    def _new_worker(self, item: pytest.Item, is_spare: bool = False) -> Worker:
         folder = self._home / f"worker-{next(self._numbers)}"
-        job = WorkerJob(str(item.path), self._device, str(folder), str(self._home), self._lock)
+        job = WorkerJob(str(item.path), self._device, str(folder), str(self._home), self._lock, is_spare)
         return Worker(item.config, job, self.guard)
 
     def _take_on(self, spares: list[Worker]) -> list[Worker]:

@@ -35,6 +35,8 @@ class WorkerJob:
     guard: str = ""
     """The folder of its FileGuard. With none, its changes to files stay."""
     lock: FileLock | None = None
+    is_spare: bool = False
+    """Whether nobody waits for it yet."""
     requests: int = 0
     replies: int = 0
 

@@ -9,7 +9,6 @@ import ctypes
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -47,12 +46,7 @@ def _survive_own_forks(torch: Any) -> None:
         with torch.autograd.set_multithreading_enabled(False):
             return run_backward(*arguments, **keywords)
 
-    def before_fork() -> None:
-        runtime.faultcuda_announce_fork(is_own_fork())
-        if is_own_fork():
-            import_module("torch._dynamo")  # Or each trial that makes an optimizer would take seconds for it.
-
     torch.autograd._engine_run_backward = in_this_thread
     torch.set_num_threads(1)
     runtime.faultcuda_hide_own_forks_from(b"libtorch_")
-    os.register_at_fork(before=before_fork)
+    os.register_at_fork(before=lambda: runtime.faultcuda_announce_fork(is_own_fork()))
