@@ -63,6 +63,8 @@ def _examine_cuda() -> Iterator[Diagnosis]:
     bindings = version("cuda-bindings")
     yield Diagnosis(State.OK, "cuda-bindings", bindings)
     gpu = find_gpu()
+    device = "gpu" if isinstance(gpu, Gpu) else "sim"
+    problem = native_shim.problem(device) or native_shim.python_frames_problem()  # Before NVRTC loads the driver.
     if isinstance(gpu, Gpu):
         on_gpu = _self_test("gpu", "Python shim")
         yield Diagnosis(
@@ -83,8 +85,6 @@ def _examine_cuda() -> Iterator[Diagnosis]:
     yield _self_test("sim", "simulator")
     if isinstance(gpu, Gpu):
         yield on_gpu
-    device = "gpu" if isinstance(gpu, Gpu) else "sim"
-    problem = native_shim.problem(device) or native_shim.python_frames_problem()
     if problem:
         yield Diagnosis(State.NOTE, "native shim", problem)
     else:
