@@ -180,4 +180,5 @@ class Trial:
 
 def _failure_lasts(call: Call) -> bool:
     """A real failure to initialize lasts as long as the process. CUDA's runtime never retries a module either."""
-    return call.family == "init" or (call.is_lasting and any(f.vendor and f.is_in_library for f in call.stack[:1]))
+    is_the_runtimes = any(frame.vendor and (frame.is_in_library or not frame.line) for frame in call.stack[:1])
+    return call.family == "init" or (call.is_lasting and is_the_runtimes)
