@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from faultcuda.plugin import Finding, Outcome, Severity, Trial, hookimpl
+from faultcuda.plugin import Finding, Frame, Outcome, Severity, Trial, hookimpl
 
 
 @hookimpl
@@ -48,12 +48,26 @@ def _failed_rerun(trial: Trial) -> Iterator[Finding]:
     how = (
         "failed" + (f" at {subject.where(stack)}" if stack else "") + (f" with {rerun.raised}" if rerun.raised else "")
     )
-    is_in_the_test = subject.owns(next((frame for frame in stack if not frame.vendor), None))
-    # The error skipped the test's own cleaning up.
-    severity = Severity.WARNING if any(subject.owns(call.site) for call in trial.run.survivors) else Severity.ERROR
+    is_in_the_test = subject.owns(_innermost_own(stack))
+    skipped_cleaning_up = any(subject.owns(call.site) for call in trial.run.survivors)
+    is_the_tests_doing = skipped_cleaning_up or (is_in_the_test and _cannot_set_up_again(trial, stack))
+    severity = Severity.WARNING if is_the_tests_doing else Severity.ERROR
     message = f"the next run, without faults, {how}"
     evidence = "the test passes twice in one process without faults, and not after this one"
     yield Finding("unrecovered", message, severity=severity, stack=() if is_in_the_test else stack, evidence=evidence)
+
+
+def _cannot_set_up_again(trial: Trial, stack: tuple[Frame, ...]) -> bool:
+    """A framework raised into a function of the test's, and in the next run refuses an earlier line of it."""
+    first = _innermost_own(trial.run.raised.stack) if trial.run.raised else None
+    second = _innermost_own(stack)
+    if not (first and second and stack[0].vendor):
+        return False
+    return (second.path, second.function) == (first.path, first.function) and second.line < first.line
+
+
+def _innermost_own(stack: tuple[Frame, ...]) -> Frame | None:
+    return next((frame for frame in stack if not frame.vendor), None)
 
 
 def _later_error(trial: Trial) -> Iterator[Finding]:

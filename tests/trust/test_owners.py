@@ -28,6 +28,16 @@ def free(pointer): rt.cudaFree(pointer)
 def wait(): check(rt.cudaDeviceSynchronize())
 def try_to_allocate(): return rt.cudaMalloc(64)
 
+members = []
+
+def join():
+    assert not members
+    members.append(0)
+
+def leave():
+    free(allocate())
+    members.clear()
+
 def leaks():
     first = allocate()
     second = allocate()
@@ -254,3 +264,25 @@ def test_a_dependency_s_minor_calls_are_failed_once_for_each_line_and_its_questi
         ["cudaMemGetInfo"],
         1,
     )
+
+
+@pytest.mark.parametrize(("place", "severity"), [("test_it", "warning"), ("lib", "error")])
+def test_a_dependency_that_cuts_a_teardown_short(project, place, severity):
+    """PyTorch's process group stays, if NCCL has failed, and the next one is then refused."""
+    group = """
+        import gpudep
+
+        def grouped():
+            gpudep.join()
+            yield
+            gpudep.leave()
+    """
+    tests = "\n        group = pytest.fixture(grouped)\n        def test_it(group): pass"
+    if place == "lib":
+        project.write(
+            lib=group, test_it=f"\n        import lib\n        def grouped(): yield from lib.grouped(){tests}"
+        )
+    else:
+        project.write(test_it=group + tests)
+    child = project.sweep("--faultcuda-inject=malloc=oom", **install(project))
+    assert [(each["kind"], each["severity"]) for each in child.report["findings"]] == [("unrecovered", severity)]
