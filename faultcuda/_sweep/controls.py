@@ -103,16 +103,22 @@ def _is_worth_a_process(call: Call) -> bool:
 
 
 def _first_use(call: Call) -> object:
+    """What a line of the project asks of a framework is that line's. The rest is the framework's start."""
     callers = [frame for frame in call.stack if not (frame.vendor and frame.is_in_library)]
-    return call.vendor_library or (call.function, *callers[:2])
+    if not call.vendor_library:
+        return call.function, *callers[:2]
+    is_for_the_line = call.family not in (None, "init") and not (call.is_lasting or call.is_inside_library)
+    return (call.function, call.site) if is_for_the_line and call.site and not call.site.vendor else call.vendor_library
 
 
 def _one_for_each_vendor(first_uses: list[Reached]) -> list[Reached]:
     """cuBLAS alone makes dozens of calls as it starts, and to its user each that fails is a failure to start."""
-    kept: dict[str, Reached] = {}
+    kept: dict[object, Reached] = {}
     for each in first_uses:
-        library = each.call.vendor_library
-        kept.setdefault(library or each.call.stack_id, replace(each, count=1) if library else each)
+        if each.call.vendor_library:
+            kept.setdefault(_first_use(each.call), replace(each, count=1))
+        else:
+            kept.setdefault(each.call.stack_id, each)
     return list(kept.values())
 
 

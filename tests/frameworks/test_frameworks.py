@@ -151,6 +151,18 @@ def test_a_sweep_lists_cupy_s_raising_destructors_as_cupy_s(run_suite):
     assert destructors - {"_NVRTCProgram.__del__"} == {"Event.__del__", "Stream.__del__", "Memory.__dealloc__"}
 
 
+def test_a_worker_tries_each_line_that_is_reached_only_at_its_first_use(run_suite):
+    child = run_suite("first_use", "cupy", "--faultcuda-sweep")
+    assert [(each["kind"], each["site"]) for each in errors(child)] == [("unrecovered", "queues.py:11")], child.stdout
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
+def test_what_is_imported_ahead_of_the_trials_makes_no_cuda_call(tmp_path, device):
+    script = "import sys, torch, faultcuda._frameworks as each; each.import_ahead(); sys.modules['torch._dynamo']"
+    done = run_faultcuda(tmp_path, device, "run", "--", "python", "-c", script)
+    assert (done.status, done.report["tests"][0]["calls"]) == (0, 0), done.stderr
+
+
 def test_a_sweep_of_plain_pytorch_code_is_clean(run_suite):
     child = run_suite("ordinary", "torch", "--faultcuda-sweep", "-k", "arithmetic")
     assert (child.status, errors(child)) == (0, []), child.stdout
