@@ -202,17 +202,18 @@ class _Inside:
         self._child = 0
 
     def serve(self, start: Callable[[Launcher, Any], int], after_parent: Callable[[], None]) -> NoReturn:
-        leave = os._exit
+        leave, has_lost_parent = os._exit, False
         try:
             gc.freeze()  # The parent's garbage has finalizers, which are not this process's to run.
-            with suppress(EOFError, ConnectionError):
-                self._obey(start)
+            self._obey(start)
+        except (EOFError, ConnectionError):
+            has_lost_parent = True  # A dying process closes its descriptors before its children get another parent.
         finally:
             with suppress(BaseException):
                 while self._kill_descendants():
                     with suppress(ChildProcessError):
                         os.wait()
-                if os.getppid() != self._parent:
+                if has_lost_parent or os.getppid() != self._parent:
                     after_parent()
             leave(0)
 
