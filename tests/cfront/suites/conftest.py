@@ -1,6 +1,9 @@
 """One library's tests, written for each C++ framework. A framework that is not installed is skipped.
 
 Catch2 3 is also looked for under CATCH2_PREFIX, since a system has only one version.
+
+A GPU starts only about four processes a second, whatever the cores. So a long sweep that is about the framework or
+CTest, and not about CUDA, runs on the simulator on any machine.
 """
 
 import os

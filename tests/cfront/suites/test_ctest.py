@@ -45,6 +45,11 @@ set_tests_properties(bad-needs PROPERTIES FIXTURES_REQUIRED broken)
 
 
 @pytest.fixture
+def device():
+    return "sim"
+
+
+@pytest.fixture
 def ctest(googletest, tmp_path):
     for name in "build", "work":
         (tmp_path / name).mkdir()

@@ -35,7 +35,8 @@ def own_names(done):
 
 @each_framework
 def test_each_bug_is_found_in_its_own_test_and_nothing_in_the_others(framework, build_suite, cli, tmp_path, device):
-    done = cli("sweep", build_suite(framework), WITHOUT_THE_ODD.get(framework, "~*odd*"))
+    device = device if framework == "googletest" else "sim"
+    done = cli("sweep", build_suite(framework), WITHOUT_THE_ODD.get(framework, "~*odd*"), on=device)
     assert done.kinds() == {test: labelled_kinds(test) for test in done.kinds()}, done.stderr
     assert (done.status, len(done.kinds())) == (1, 8 if framework == "googletest" else 10)
     assert all(test["outcome"] == "passed" and test["trials"] for test in done.report["tests"])
@@ -83,9 +84,9 @@ def test_in_a_single_run_what_an_assertion_skips_is_a_warning_of_that_test(googl
     assert [test["outcome"] for test in done.report["tests"]] == ["passed", "passed", "failed", "passed"]
 
 
-def test_fixtures_parameters_skips_and_death_tests(googletest, tmp_path, device):
+def test_fixtures_parameters_skips_and_death_tests(googletest, tmp_path):
     selecting = "--gtest_filter=*More*"
-    done = run_faultcuda(tmp_path, device, "sweep", "--report=junit.xml", "--", googletest, selecting)
+    done = run_faultcuda(tmp_path, "sim", "sweep", "--report=junit.xml", "--", googletest, selecting)
     assert done.kinds() == {test: labelled_kinds(test) for test in done.kinds()}, done.stderr
     assert {"Two/MoreCleanValues.Allocates/1", "MoreCleanTyped/0.Allocates"} < set(own_names(done))
     assert [test["id"] for test in done.report["tests"] if test["outcome"] != "passed"] == [done.test("Skips")["id"]]

@@ -27,7 +27,8 @@ def only_errors(done):
 
 
 def test_the_program_is_loaded_once_for_many_trials(googletest, cli, tmp_path):
-    done = cli("sweep", googletest, "--gtest_filter=Clean.*", options=["--depth=full"], LOADS=str(tmp_path / "loads"))
+    options = ["--depth=full", "--max-trials=7"]
+    done = cli("sweep", googletest, "--gtest_filter=Clean.*", options=options, LOADS=str(tmp_path / "loads"))
     loads = len((tmp_path / "loads").read_text().split())
     assert loads - 1 <= len(os.sched_getaffinity(0))
     assert sum(test["trials"] for test in done.report["tests"]) > 20
@@ -54,7 +55,7 @@ def test_with_tests_none_it_is_one_command(googletest, cli):
 
 def test_a_quick_sweep_shares_trials_whatever_the_order(googletest, cli):
     selecting = "--gtest_filter=*Allocates*:Leak.*"
-    done = cli("sweep", googletest, selecting, "--gtest_shuffle", options=["--depth=quick"])
+    done = cli("sweep", googletest, selecting, "--gtest_shuffle", options=["--depth=quick"], on="sim")
     assert [test["trials"] > 0 for test in done.report["tests"]] == [True, True, False, False]
     assert only_errors(done) == [("leak", "Leak.UnderADestructor")]
 
@@ -62,14 +63,14 @@ def test_a_quick_sweep_shares_trials_whatever_the_order(googletest, cli):
 @pytest.mark.slow
 def test_a_quick_sweep_rechecks_the_test_that_gave_a_known_finding(googletest, cli, tmp_path):
     selecting, options = "--gtest_filter=*Allocates*", ["--depth=quick"]
-    report = cli("sweep", googletest, selecting, options=options).report
+    report = cli("sweep", googletest, selecting, options=options, on="sim").report
     first, last = report["tests"][0], report["tests"][-1]
     assert last["shares_with"] == first["id"]
     cause = [{"path": "gone.cpp", "function": "f", "source": "cudaMalloc(&p, 8);"}]
     seen = {f"{report['device']} sweep depth=quick": [last["id"]]}
     known = {"version": 1, "known": [{"kind": "leak", "cause": cause, "exact": True, "seen": seen}]}
     (tmp_path / "known.json").write_text(json.dumps(known))
-    done = cli("sweep", googletest, selecting, options=[*options, "--baseline=known.json"])
+    done = cli("sweep", googletest, selecting, options=[*options, "--baseline=known.json"], on="sim")
     assert (done.test(last["id"])["trials"], len(done.report["stale"])) == (first["trials"], 1)
 
 
@@ -87,7 +88,7 @@ def test_a_hang_costs_only_its_trial(googletest, cli):
 
 
 def test_the_users_own_report_is_that_of_a_plain_run(googletest, cli, tmp_path):
-    cli("sweep", googletest, "--gtest_filter=Clean.Status:Leak.*", "--gtest_output=xml:own.xml")
+    cli("sweep", googletest, "--gtest_filter=Clean.Status:Leak.*", "--gtest_output=xml:own.xml", on="sim")
     assert '<testsuites tests="2" failures="0"' in (tmp_path / "own.xml").read_text()
 
 
@@ -115,7 +116,9 @@ def test_a_test_that_hangs_without_faults_is_limited_by_the_timeout(googletest, 
 
 def test_without_debug_information_a_doubt_is_explained(googletest, cli, tmp_path):
     subprocess.run(["strip", "--strip-debug", "-o", tmp_path / "lean", googletest], check=True)
-    done = cli("sweep", "./lean", "--gtest_filter=MoreClean.UncheckedCallsOfItsOwn:Leak.*:Clean.StatusInALoop")
+    done = cli(
+        "sweep", "./lean", "--gtest_filter=MoreClean.UncheckedCallsOfItsOwn:Leak.*:Clean.StatusInALoop", on="sim"
+    )
     assert only_errors(done) == [("leak", "Leak.UnderADestructor")]
     assert [any("Build with -g" in note for note in test["notes"]) for test in done.report["tests"]] == [
         False,
