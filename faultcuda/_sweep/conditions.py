@@ -7,6 +7,8 @@ from faultcuda._records import Reached
 
 from .runner import Runner
 
+LATE_STREAMS = "streams=late"
+
 
 def _has(effect: Effect, reached: list[Reached]) -> bool:
     return any(effect in describe(each.call.function).effects for each in reached)
@@ -17,7 +19,7 @@ def _is_under_python(reached: Reached) -> bool:
 
 
 _CAN_MATTER: dict[str, Callable[[list[Reached], Runner], bool]] = {
-    "streams=late": lambda reached, runner: _has(Effect.queues_work, reached),
+    LATE_STREAMS: lambda reached, runner: _has(Effect.queues_work, reached),
     "gc=run": lambda reached, runner: _has(Effect.begins_capture, [each for each in reached if _is_under_python(each)]),
     "devices=2": lambda reached, runner: runner.device == "sim" and _has(Effect.counts_devices, reached),
 }

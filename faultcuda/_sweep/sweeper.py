@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from faultcuda._faults import parse_spec
 from faultcuda._judging import Judge
@@ -12,7 +13,7 @@ from faultcuda._options import Options
 from faultcuda._records import Attempt, Call, Outcome, Result, Run, Verdict
 
 from .budget import LEFT, Budget
-from .conditions import WITH_OTHER_CALLS, conditions_for
+from .conditions import LATE_STREAMS, WITH_OTHER_CALLS, conditions_for
 from .controls import (
     Control,
     contradicting_run,
@@ -23,10 +24,11 @@ from .controls import (
     width_for,
 )
 from .plan import Planned, count_untried, plan, site_name, sites_of
-from .runner import Runner, Start
+from .runner import Request, Runner, Start
 from .runs import Runs
 from .scope import Scope
 from .sharing import Sharing, digest_of
+from .time_limits import time_limit_for
 from .trials import Order, Replay, Trials
 
 
@@ -55,6 +57,7 @@ class Sweeper:
         result.outcome = usual.outcome if usual.outcome in (Outcome.PASSED, Outcome.SKIPPED) else Outcome.FAILED
         result.calls = max(sum(each.count for each in control.run.reached) for control in controls)
         if self._cannot_be_swept(runs, usual):
+            self._look_for_a_race(runs)
             return
         trials = Trials(runs, self.judge, self.replay, self.options.timeout, result)
         trials.judge_control(usual)
@@ -118,6 +121,16 @@ class Sweeper:
             calls = [] if control.faults else [each.call for each in control.reached]
             count_untried(result, calls, self.judge, self.scope)
         return bool(reason)
+
+    def _look_for_a_race(self, runs: Runs) -> None:
+        """On a GPU a race can fail a run by itself. The test then looks like one that passes only once."""
+        passed = next((each for each in self.contradiction or () if each.outcome == Outcome.PASSED), None)
+        if passed and not self.options.inject and LATE_STREAMS in conditions_for(passed.reached, self.runner):
+            limit, specs = time_limit_for(passed, self.options.timeout), (LATE_STREAMS,)
+            run = runs.one(Request(specs, limit, start=Start.FRESH, rerun=False))
+            if any(hazard.is_certain for hazard in run.hazards):
+                self.result.trials += 1
+                self.result.findings += self.judge.findings(run, passed, partial(self.replay, specs))
 
     def _plan(self, controls: list[Control]) -> list[tuple[Planned, Control]]:
         planned: list[tuple[Planned, Control]] = []

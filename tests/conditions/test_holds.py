@@ -55,3 +55,13 @@ def test_python_with_no_native_shim(gpu, folder):
         "held.py::test_read[False]",
     ]
     assert "2 failed, 3 passed" in done.stdout
+
+
+@pytest.mark.sim
+@pytest.mark.parametrize(("scenario", "lines"), [("poll", [{"uploaded"}]), ("all correct", [])])
+def test_a_race_is_named_though_it_has_failed_a_run_by_itself(gpu, held, tmp_path, blamed, scenario, lines):
+    (tmp_path / "runs").touch()
+    passes_once = f'echo >> runs; {held} {scenario} && test "$(wc -l < runs)" = 1'
+    done = run_faultcuda(tmp_path, "gpu", "sweep", "--", "sh", "-c", passes_once, **gpu)
+    assert "it passes only once" in done.stderr
+    assert (done.status, [blamed(each) for each in fragile(done.report)]) == (1, lines)
