@@ -66,6 +66,7 @@ def installed_distributions() -> list[Distribution]:
     ]
 
 
+@cache
 def distribution_of(path: str) -> Distribution | None:
     """Return the one that lists the file. Cython names a file from its package on, and that is enough."""
     file = Path(os.path.normpath(path))
@@ -79,5 +80,6 @@ def distribution_of(path: str) -> Distribution | None:
     return None
 
 
+@cache
 def distribution_of_binary(name: str) -> Distribution | None:
     return next((each for each in installed_distributions() if each.has_binary(name)), None)
