@@ -35,7 +35,13 @@ class Child(NamedTuple):
         return test | {"findings": [each for each in self.report["findings"] if each["test"] == test["id"]]}
 
 
+# A GPU makes a context with one connection 2.5 times as fast. But streams then overlap less, which other tests need.
+ONE_CONNECTION = tuple(f"tests/{folder}/" for folder in ("cfront", "cli", "libraries", "plugin", "trust"))
+
+
 def environment(device, **variables):
+    if os.environ.get("PYTEST_CURRENT_TEST", "").startswith(ONE_CONNECTION):
+        variables = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"} | variables
     return os.environ | {
         "FAULTCUDA_DEVICE": device,
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
