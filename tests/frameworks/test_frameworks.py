@@ -83,9 +83,15 @@ def test_a_named_cache_may_keep_tensors(run_suite):
 @pytest.mark.parametrize(
     ("package", "category"), [("torch", "torch.jit.TracerWarning"), ("cupy", "cupy.exceptions.ComplexWarning")]
 )
-def test_a_warning_filter_may_import_the_framework_before_faultcuda(run_suite, package, category):
-    child = run_suite("marked", package, f"-Wignore::{category}", "-k", "rejected or could_serve")
-    assert (child.status, "skipped" in child.stdout) == (0, False), child.stdout
+def test_a_warning_filter_may_import_the_framework_before_faultcuda(run_suite, device, package, category):
+    warning_filter, fault = f"-Wignore::{category}", "--faultcuda-inject=malloc=oom"
+    child = run_suite("ordinary", package, warning_filter, "--faultcuda-sweep", fault, "-k", "arithmetic")
+    assert (child.status, child.report["tests"][0]["fired"]) == (0, 1), child.stdout
+    child = run_suite("marked", package, warning_filter, "-k", "rejected or could_serve")
+    # On a GPU the driver is then loaded already, so pytest's own process cannot fail its calls, and says so.
+    expected = (0, False) if device == "sim" else (1, True)
+    assert (child.status, "start it with `faultcuda run --`" in child.stdout) == expected, child.stdout
+    assert "skipped" not in child.stdout
 
 
 @pytest.mark.parametrize("package", ["tinygrad", "pycuda", "mlx", "nvmath", "rmm"])

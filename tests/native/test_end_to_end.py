@@ -164,6 +164,13 @@ def test_cuda_that_was_loaded_first_is_a_note_with_the_cure(suite, tmp_path):
     assert (cured.status, "loaded before" in cured.stdout) == (0, False), cured.stdout + cured.stderr
 
 
+def test_a_sweep_sees_native_calls_though_a_warning_filter_has_loaded_cuda(suite, tmp_path):
+    (tmp_path / "early.py").write_text("import ctypes; ctypes.CDLL('libcuda.so.1')\nclass Early(Warning): pass")
+    child = suite("def test_it(): check(native.leaks())", "--faultcuda-sweep", "-Werror", "-Wignore::early.Early")
+    assert "CUDA was loaded before faultcuda" in child.stdout
+    assert child.kinds() == {"test_it.py::test_it": {"leak"}}, child.stdout
+
+
 def test_a_python_command_s_calls_are_counted_once_and_show_its_lines(fake, extension, tmp_path):
     (tmp_path / "script.py").write_text(
         dedent(f"""

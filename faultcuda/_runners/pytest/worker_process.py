@@ -89,7 +89,8 @@ class WorkerProcess:
 
     def _spawn(self, launch: Launcher, config: pytest.Config, job: WorkerJob, inherited: list[int]) -> int:
         args = [*(["--no-cov"] if hasattr(config.option, "no_cov") else []), *map(str, config.invocation_params.args)]
-        command = [sys.executable, *interpreter_flags(), "-P", _WORKER, json.dumps([list(map(str, sys.path)), args])]
+        given = json.dumps([list(map(str, sys.path)), args, job.device])
+        command = [sys.executable, *interpreter_flags(), "-P", _WORKER, given]
         variables = line_coverage.environment() | {"FAULTCUDA_WORKER": to_json(replace(job, replies=launch.replies))}
         os.chdir(config.invocation_params.dir)
         return launch.spawn(command, os.environ | variables, [self.workspace.output] * 2, [launch.replies, *inherited])
