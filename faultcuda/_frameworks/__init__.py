@@ -12,6 +12,7 @@ __all__ = ["ADAPTERS", "adapt_on_import", "import_ahead"]
 _MODULES = {
     "cupy": "cupy",
     "jax": "gpu_only",
+    "mlx.core": "mlx",
     "pycuda.compiler": "pycuda",
     "rmm": "rmm",
     "tinygrad": "tinygrad",

@@ -1,12 +1,11 @@
 """Running each adapter around the import of its package."""
 
-import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from types import ModuleType
 
 from faultcuda._intercept.python import Shim
@@ -37,9 +36,6 @@ def adapt_on_import(shim: Shim, adapters: Mapping[str, str], say: Callable[[str]
         watcher.say = say
         return
     lead_ctypes_to_the_stand_in()
-    if shim.device.name == "sim":
-        # MLX caches only machine code, which a later process could not run. It has no source module to adapt.
-        os.environ["MLX_PTX_CACHE_DIR"] = ""
     sys.meta_path.insert(0, watcher := ImportWatcher(shim.device.name, dict(adapters), say))
     for name in sorted(adapters.keys() & sys.modules.keys()):
         watcher.run(name, lambda _: None, sys.modules[name])  # pytest 9.2 imports what `filterwarnings` names first.
@@ -56,7 +52,7 @@ class ImportWatcher:
             return None
         later = [each for each in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(each, "find_spec")]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
-        if spec and isinstance(spec.loader, SourceFileLoader):
+        if spec and isinstance(spec.loader, SourceFileLoader | ExtensionFileLoader):
             vars(spec.loader)["exec_module"] = partial(self.run, name, spec.loader.exec_module)
         return spec
 

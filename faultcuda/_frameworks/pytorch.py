@@ -26,14 +26,17 @@ def adapt(torch: Any, device: str, say: Callable[[str], None]) -> Iterator[None]
             os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # Its other processes would have no simulator.
             pytorch.simulate(torch, shim.note_unmodelled)
             say(_NUMBERS)
-    # With the other backend, each tensor is a call of cudaMallocAsync.
-    is_cached = torch.__version__ >= _OLDEST_ALLOCATOR and torch.cuda.get_allocator_backend() == "native"
-    if is_cached and native.watch_torch_allocator():
+    if torch.__version__ >= _OLDEST_ALLOCATOR and _caches_blocks(torch) and native.watch_torch_allocator():
         shim.blocks_in_use["PyTorch"] = partial(_blocks_in_use, torch)
+
+
+def _caches_blocks(torch: Any) -> bool:
+    """With the other backend, each tensor is a call of cudaMallocAsync."""
+    return bool(torch.cuda.get_allocator_backend() == "native")
 
 
 def _blocks_in_use(torch: Any) -> list[int]:
     """The program may have plugged in another allocator meanwhile."""
-    segments = torch.cuda.memory_snapshot() if torch.cuda.get_allocator_backend() == "native" else ()
+    segments = torch.cuda.memory_snapshot() if _caches_blocks(torch) else ()
     blocks = (block for segment in segments for block in segment["blocks"])
     return [block["address"] for block in blocks if block["state"] == "active_allocated"]
