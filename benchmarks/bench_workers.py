@@ -1,11 +1,13 @@
 """What a trial of a small PyTorch training step costs on a GPU: bench_workers.py [JOBS ...]
 
-It is all that the sweep adds to a pytest process that runs the test once, which is the peer, divided by its trials.
+The peer is a pytest process that runs the test once. One figure is all that the sweep adds to that. The other leaves
+out the runs without faults that come first, and still has the workers that replace those which a trial has ended.
 """
 
 import json
 import os
 import sys
+from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,22 +17,35 @@ from bench_frameworks import TEST, timed
 from faultcuda._runners.devices import choose_device
 
 
+def seconds_of_trials(log):
+    """From the end of the last run without faults to that of the last trial."""
+    runs = [line for line in log.splitlines() if " fired: Request(" in line]
+    first = next(index for index, line in enumerate(runs) if "faults=()" not in line)
+    began, ended = (datetime.fromisoformat(line.partition(" [")[0]) for line in (runs[first - 1], runs[-1]))
+    return (ended - began).total_seconds()
+
+
+def measure(folder, jobs, process):
+    log, report = Path(folder, f"{jobs}.log"), Path(folder, f"{jobs}.json")
+    options = f"--faultcuda-jobs={jobs}", f"--faultcuda-log={log}", f"--faultcuda-report={report}"
+    sweep = timed(folder, "gpu", "--faultcuda-sweep", *options)
+    trials = json.loads(report.read_text())["tests"][0]["trials"]
+    print(f"jobs={jobs}: {trials} trials, and {sweep:.1f} s in all")
+    for name, seconds in ("with the set-up", sweep - process), ("without", seconds_of_trials(log.read_text())):
+        print(f"  a trial, {name}: {seconds / trials:.3f} s, {process * trials / seconds:.0f} times faster")
+
+
 def main(*jobs):
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Compiling would pad the pytest process.
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     with TemporaryDirectory() as folder:
         Path(folder, "test_step.py").write_text(TEST)
         process = min(timed(folder, "gpu") for _ in range(2))
         print(f"a pytest process: {process:.1f} s")
         for each in jobs or (1, 8):
-            sweep = timed(folder, "gpu", "--faultcuda-sweep", f"--faultcuda-jobs={each}", "--faultcuda-report=r.json")
-            trials = json.loads(Path(folder, "r.json").read_text())["tests"][0]["trials"]
-            trial = (sweep - process) / trials
-            print(
-                f"jobs={each}: {trials} trials in {sweep:.1f} s, {trial:.3f} s each: {process / trial:.0f} times faster"
-            )
+            measure(folder, each, process)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if find_spec("torch") and choose_device("auto") == "gpu" else print(
-        "It needs PyTorch and a GPU."
-    )
+    has_both = find_spec("torch") and choose_device("auto") == "gpu"
+    main(*sys.argv[1:]) if has_both else print("It needs PyTorch and a GPU.")
