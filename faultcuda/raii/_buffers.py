@@ -16,6 +16,10 @@ from ._status import Result, check
 Shape = int | Sequence[int]
 
 
+def extents_of(shape: Shape) -> tuple[int, ...]:
+    return tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+
+
 class Buffer(CudaHandle):
     """Uninitialized memory, whose handle is its address. Zero elements have address 0 and cost no CUDA call."""
 
@@ -24,7 +28,7 @@ class Buffer(CudaHandle):
     def __init__(
         self, shape: Shape, dtype: DTypeLike, allocate: Callable[[int], Result], free: Callable[[int], Result]
     ) -> None:
-        self.shape = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+        self.shape = extents_of(shape)
         self.dtype = np.dtype(dtype)
         self.size = math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize

@@ -1,7 +1,6 @@
 """The checked launch."""
 
 import ctypes
-import operator
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from ._buffers import Buffer, Shape
+from ._buffers import Buffer, Shape, extents_of
 from ._modules import Kernel, ensure_context
 from ._status import CudaError, succeeded
 from ._streams import Stream, handle_of
@@ -64,7 +63,7 @@ class Launch:
 
 
 def _dim3(shape: Shape) -> tuple[int, ...]:
-    extents = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+    extents = extents_of(shape)
     if not (1 <= len(extents) <= 3 and all(0 <= extent < 2**32 for extent in extents)):
         raise ValueError(f"a grid or block is one to three unsigned 32-bit numbers, not {shape}")
     return (*extents, 1, 1)[:3]

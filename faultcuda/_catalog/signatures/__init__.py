@@ -131,3 +131,9 @@ def definition(name: str, major: int, library: str = "") -> Aggregate | str | No
         if entry:
             return str(entry)
     return None
+
+
+def resolve(type_name: str, major: int, library: str = "") -> Aggregate | str:
+    """Return the struct or the built-in type behind any typedefs."""
+    meaning = definition(type_name, major, library)
+    return resolve(meaning, major, library) if isinstance(meaning, str) else meaning or type_name

@@ -33,7 +33,7 @@ def _stream_word(declared: Prototype, major: int) -> int:
     for index, each in enumerate(declared.parameters[:_KEPT_WORDS]):
         if not each.stars and each.base in ("CUstream", "cudaStream_t"):
             return index
-        meaning = "void*" if each.stars else _resolve(each.base, major)
+        meaning = "void*" if each.stars else signatures.resolve(each.base, major)
         if isinstance(meaning, Aggregate) or meaning in ("float", "double"):
             break
     return _NONE
@@ -48,23 +48,17 @@ def integer_word(declared: Prototype, pattern: str) -> int:
 
 def stack_words(declared: Prototype, major: int, library: str = "") -> int:
     """Return an upper bound on the 8-byte words that a call passes on the stack."""
-    types = ["void*" if each.stars else _resolve(each.base, major, library) for each in declared.parameters]
+    types = ["void*" if each.stars else signatures.resolve(each.base, major, library) for each in declared.parameters]
     integers = sum(isinstance(each, str) and each not in ("float", "double") for each in types)
     padding = sum(isinstance(each, Aggregate) for each in types)
-    result_address = isinstance(_resolve(declared.returns, major, library), Aggregate)
+    result_address = isinstance(signatures.resolve(declared.returns, major, library), Aggregate)
     words = sum(_words(each, major, library) for each in declared.parameters)
     return words + padding + result_address - min(integers, _INTEGER_REGISTERS)
 
 
-def _resolve(type_name: str, major: int, library: str = "") -> Aggregate | str:
-    """Return the struct or the built-in type behind any typedefs."""
-    meaning = signatures.definition(type_name, major, library)
-    return _resolve(meaning, major, library) if isinstance(meaning, str) else meaning or type_name
-
-
 def _words(value: Declarator, major: int, library: str = "") -> int:
     """Return the size of a parameter or a field, as if each of its scalars took a whole word."""
-    meaning = "void*" if value.stars else _resolve(value.base, major, library)
+    meaning = "void*" if value.stars else signatures.resolve(value.base, major, library)
     if isinstance(meaning, str):
         return value.length or 1
     fields = [_words(each, major, library) for each in meaning.fields]

@@ -7,7 +7,7 @@ from faultcuda._errors import Unmodelled
 from faultcuda._sim.api.modules import function_in
 from faultcuda._sim.model.code import LibraryKernel, LoadedKernel
 from faultcuda._sim.model.enums import FunctionAttribute
-from faultcuda._sim.model.memory import round_up
+from faultcuda._sim.sizes import round_up
 from faultcuda._sim.status import INVALID_DEVICE_FUNCTION, require
 from faultcuda._sim.table import ApiCall, Needs, api
 

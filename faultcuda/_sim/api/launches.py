@@ -7,9 +7,10 @@ from faultcuda._errors import Unmodelled
 from faultcuda._sim.api.kernels import MAX_DYNAMIC_SHARED, MAX_THREADS, attributes_of, resident_blocks
 from faultcuda._sim.api.modules import function_in
 from faultcuda._sim.host import Host
-from faultcuda._sim.model.code import Dim3, KernelLaunch, LoadedKernel
+from faultcuda._sim.model.code import KernelLaunch, LoadedKernel
 from faultcuda._sim.model.enums import LaunchAttribute
 from faultcuda._sim.model.objects import Context
+from faultcuda._sim.sizes import Dim3
 from faultcuda._sim.status import (
     COOPERATIVE_LAUNCH_TOO_LARGE,
     INVALID_DEVICE_FUNCTION,

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from faultcuda._sim.model.enums import Advice, LocationType, RangeAttribute
+from faultcuda._sim.model.enums import INVALID_DEVICE_ID, Advice, LocationType, RangeAttribute
 from faultcuda._sim.model.memory import HOST_MEMORY, Block, BlockKind
 from faultcuda._sim.status import OUT_OF_MEMORY, require
 from faultcuda._sim.table import ApiCall, Struct, api
 
-_NOWHERE, _CPU = -2, -1  # cudaInvalidDeviceId, cudaCpuDeviceId
+_CPU = -1  # cudaCpuDeviceId
 _ATTACH_GLOBAL, _ATTACH_HOST, _ATTACH_SINGLE = 1, 2, 4
 _READ_MOSTLY, _PREFERRED = RangeAttribute.READ_MOSTLY, RangeAttribute.PREFERRED_LOCATION
 _ACCESSED_BY, _PREFETCHED = RangeAttribute.ACCESSED_BY, RangeAttribute.LAST_PREFETCH_LOCATION
@@ -36,7 +36,12 @@ def _block(call: ApiCall, address: int, size: int) -> Block:
 
 def _advice(call: ApiCall, address: int, size: int) -> dict[int, Any]:
     block = _block(call, address, size)
-    block.advice = block.advice or {_READ_MOSTLY: 0, _PREFERRED: _NOWHERE, _ACCESSED_BY: [], _PREFETCHED: _NOWHERE}
+    block.advice = block.advice or {
+        _READ_MOSTLY: 0,
+        _PREFERRED: INVALID_DEVICE_ID,
+        _ACCESSED_BY: [],
+        _PREFETCHED: INVALID_DEVICE_ID,
+    }
     return block.advice
 
 
@@ -57,7 +62,7 @@ def advise(call: ApiCall, address: int, size: int, advice: int, location: Struct
     if advice in (Advice.SET_READ_MOSTLY, Advice.UNSET_READ_MOSTLY):
         known[_READ_MOSTLY] = int(advice == Advice.SET_READ_MOSTLY)
     elif advice in (Advice.SET_PREFERRED_LOCATION, Advice.UNSET_PREFERRED_LOCATION):
-        known[_PREFERRED] = _processor(call, location) if advice == Advice.SET_PREFERRED_LOCATION else _NOWHERE
+        known[_PREFERRED] = _processor(call, location) if advice == Advice.SET_PREFERRED_LOCATION else INVALID_DEVICE_ID
     else:
         processors, named = set(known[_ACCESSED_BY]), {_processor(call, location)}
         processors = processors | named if advice == Advice.SET_ACCESSED_BY else processors - named
@@ -76,12 +81,14 @@ def range_attribute(call: ApiCall, data_size: int, attribute: int, address: int,
     known = _advice(call, address, size)
     if attribute == _ACCESSED_BY:
         require(data_size and data_size % 4 == 0)
-        return (known[attribute] + [_NOWHERE] * min(data_size // 4, 1024))[: data_size // 4]
+        return (known[attribute] + [INVALID_DEVICE_ID] * min(data_size // 4, 1024))[: data_size // 4]
     require(data_size == 4 and min(RangeAttribute) <= attribute <= max(RangeAttribute))
     if attribute in known:
         return known[attribute]
     processor = known[_PREFERRED if attribute <= RangeAttribute.PREFERRED_LOCATION_ID else _PREFETCHED]
-    location_type = {_NOWHERE: LocationType.INVALID, _CPU: LocationType.HOST}.get(processor, LocationType.DEVICE)
+    location_type = {INVALID_DEVICE_ID: LocationType.INVALID, _CPU: LocationType.HOST}.get(
+        processor, LocationType.DEVICE
+    )
     return location_type if attribute in _LOCATION_TYPES else processor
 
 

@@ -3,8 +3,9 @@
 from typing import Any
 
 from faultcuda._sim.model.graphs import Free
-from faultcuda._sim.model.memory import HOST_MEMORY, READ, Block, BlockKind, round_up
+from faultcuda._sim.model.memory import HOST_MEMORY, READ, Block, BlockKind
 from faultcuda._sim.model.objects import Context
+from faultcuda._sim.sizes import round_up
 from faultcuda._sim.status import (
     ALREADY_REGISTERED,
     INVALID_VALUE,

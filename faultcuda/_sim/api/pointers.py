@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from faultcuda._sim.model.enums import MemoryType, PointerAttribute
+from faultcuda._sim.model.enums import INVALID_DEVICE_ID, MemoryType, PointerAttribute
 from faultcuda._sim.model.memory import READ_WRITE, Block, BlockKind
 from faultcuda._sim.status import INVALID_VALUE, NOT_FOUND, StatusError, require
 from faultcuda._sim.table import ApiCall, Needs, api
 
 _UNREGISTERED, _MANAGED = 0, 3  # cudaMemoryType, which is otherwise as MemoryType
-_NO_DEVICE = -2  # cudaInvalidDeviceId
 
 
 def _block(call: ApiCall, address: int, missing: int = INVALID_VALUE) -> Block:
@@ -49,7 +48,7 @@ def _attributes(block: Block, address: int) -> dict[int, int]:
 def runtime_attributes(call: ApiCall, address: int) -> dict[str, Any]:
     block = call.machine.memory.find(address)
     if block is None:
-        return {"type": _UNREGISTERED, "device": _NO_DEVICE, "devicePointer": 0, "hostPointer": int(address)}
+        return {"type": _UNREGISTERED, "device": INVALID_DEVICE_ID, "devicePointer": 0, "hostPointer": int(address)}
     known = _attributes(block, address)
     kind = _MANAGED if block.is_managed else known[PointerAttribute.MEMORY_TYPE]
     return {

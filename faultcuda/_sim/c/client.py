@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from faultcuda._catalog import LIBRARIES, status_error
 from faultcuda._errors import Unmodelled
+from faultcuda._intercept.native import is_nvidia_library
 from faultcuda._intercept.native.library import FALLS_BACK_TO_CPU
 from faultcuda._sim.c.functions import CFunction, c_function
 from faultcuda._sim.c.registrations import FatBinary, add_registration
@@ -19,7 +20,6 @@ from faultcuda._sim.model.machine import Machine
 from faultcuda._sim.status import NO_DEVICE, NOT_SUPPORTED
 from faultcuda._sim.table import PER_THREAD_STREAM, ApiCall, is_in_runtime, perform
 
-_NVIDIA_LIBRARY = re.compile(r"lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nccl|npp|nvjpeg|nvshmem)")
 _STRIPPED_RUNTIME_NOTE = (
     "has a statically linked CUDA runtime, which cannot run on the simulator. "
     "Link it with `nvcc -cudart shared`, or in CMake set the property CUDA_RUNTIME_LIBRARY to Shared. "
@@ -159,7 +159,7 @@ class Client:
             return Answer(self._set_last_error(is_in_runtime(symbol), NO_DEVICE))
         if symbol != "cuGetExportTable":
             return None
-        if _NVIDIA_LIBRARY.match(name):
+        if is_nvidia_library(name) and not name.startswith("libcudart"):
             return Answer(NOT_SUPPORTED, f"The simulator does not model {name}. Run this on a GPU.")
         if name.startswith(("libcudart.so.12", "libcudart.so.13")):
             return Answer(NOT_SUPPORTED, f"{name} was loaded before faultcuda. Give pytest `-p faultcuda`.")

@@ -13,9 +13,8 @@ from faultcuda._sim.c.client import Client
 from faultcuda._sim.c.nvml import load_nvml
 from faultcuda._sim.c.wire import BridgeRequest
 from faultcuda._sim.host import Host
-from faultcuda._sim.status import NOT_SUPPORTED
+from faultcuda._sim.status import NOT_SUPPORTED, UNKNOWN
 
-_UNKNOWN = 999
 _PYTHON = ("PyGILState_Ensure", "PyGILState_Release", "PyErr_Fetch", "PyErr_Restore", "Py_AtExit")
 
 
@@ -33,12 +32,12 @@ def embed(bridge: CDLL, note: Callable[[str], None]) -> None:
         except failure as error:
             if is_ending():
                 return 0  # A destructor's call, for something that has gone with the simulator.
-            result, text = _UNKNOWN, str(InternalError(describe_failure(error, "the simulator")))
+            result, text = UNKNOWN, str(InternalError(describe_failure(error, "the simulator")))
         except KeyboardInterrupt:
             interrupt_main()
-            return _UNKNOWN
+            return UNKNOWN
         except BaseException as error:  # such as a time limit's, which cannot pass through C
-            result, text = _UNKNOWN, f"A call to the simulator was cut short by {error!r}."
+            result, text = UNKNOWN, f"A call to the simulator was cut short by {error!r}."
         if text:
             note(text)
         return result

@@ -16,7 +16,7 @@ from faultcuda._sim.c.c_types import WORD, c_type, is_struct, read_array
 from faultcuda._sim.c.revisions import declaration_of
 from faultcuda._sim.cuda12_forms import modelled_function
 from faultcuda._sim.host import Host
-from faultcuda._sim.model.enums import PointerAttribute, PoolAttribute
+from faultcuda._sim.model.enums import WIDE_POOL_ATTRIBUTES, PointerAttribute
 from faultcuda._sim.status import StatusError, require
 from faultcuda._sim.table import MODELLED, ApiCall, ApiFunction
 
@@ -27,14 +27,6 @@ _IS_X86 = machine() == "x86_64"
 _MAX_LIST_LENGTH = 1 << 24
 # Any other function that has one output refuses a null for it. NVIDIA's samples pass one to these.
 _OUTPUT_IS_OPTIONAL = {"cuCtxPopCurrent", "cuStreamEndCapture", "cudaStreamEndCapture"}
-_WIDE_POOL_ATTRIBUTES = {
-    PoolAttribute.RELEASE_THRESHOLD,
-    PoolAttribute.RESERVED_MEM_CURRENT,
-    PoolAttribute.RESERVED_MEM_HIGH,
-    PoolAttribute.USED_MEM_CURRENT,
-    PoolAttribute.USED_MEM_HIGH,
-    PoolAttribute.MAX_POOL_SIZE,
-}
 _WIDE_POINTER_ATTRIBUTES = {
     PointerAttribute.CONTEXT,
     PointerAttribute.DEVICE_POINTER,
@@ -51,7 +43,7 @@ _WIDE_POINTER_ATTRIBUTES = {
 
 
 def _pool_attribute_size(raw: RawArguments) -> int:
-    return 8 if raw["attr"] in _WIDE_POOL_ATTRIBUTES else 4
+    return 8 if raw["attr"] in WIDE_POOL_ATTRIBUTES else 4
 
 
 def _pointer_attribute_size(raw: RawArguments) -> int:
@@ -120,8 +112,7 @@ class CFunction:
 
     def clear_output(self, host: Host, words: Sequence[int]) -> None:
         """After a failure, store null in the first output of a function that does so on a GPU."""
-        row = describe(self.name)
-        clears = row.family in ("malloc", "host_malloc") or Effect.ends_capture in row.effects
+        clears = Effect.nulls_output in describe(self.name).effects
         if self.outputs and (clears or self.name.startswith("cuGetError")):
             with suppress(StatusError):
                 _write(host, self._unpack(words)[self.outputs[0].name], bytes(8))

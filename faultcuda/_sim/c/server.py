@@ -28,9 +28,8 @@ from faultcuda._sim.conditions import impose_on_command
 from faultcuda._sim.host import Host
 from faultcuda._sim.model.code import compile_for
 from faultcuda._sim.model.machine import Machine
-from faultcuda._sim.status import StatusError
+from faultcuda._sim.status import UNKNOWN, StatusError
 
-_UNKNOWN = 999
 _SLOW_IMPORTS = {"numpy.fft", "numpy.random", "scipy.linalg"}
 _FAMILIES_WITH_WORK = ("copy", "launch", "destroy")  # the families that can start work, or wait for it
 _EFFECTS_OF_WORK = Effect.synchronizes | Effect.queues_work | Effect.ends_group
@@ -130,7 +129,7 @@ class _Session:
                 return self._client.answer(request)
         except Exception as error:
             print_exc()
-            return Answer(_UNKNOWN, str(InternalError(describe_failure(error, "the simulator"))).partition("\n")[0])
+            return Answer(UNKNOWN, str(InternalError(describe_failure(error, "the simulator"))).partition("\n")[0])
 
 
 def _cache_sizes() -> tuple[int, ...]:

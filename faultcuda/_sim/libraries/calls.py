@@ -23,6 +23,7 @@ T = TypeVar("T", bound=Object)
 F = TypeVar("F", bound=Callable[..., None])
 Implementation = Callable[["LibraryCall"], None]
 
+_NEWEST = signatures.MAJOR_VERSIONS[0]
 _IS_X86 = machine() == "x86_64"
 _FORMATS = {"float": "f", "double": "d", "int": "i", "enum": "i", "unsigned int": "I", "signed char": "b"}
 _FORMATS |= dict.fromkeys(["long long", "long long int", "long"], "q")
@@ -99,7 +100,10 @@ def _places(library: Library, parameters: tuple[Declarator, ...]) -> Iterator[tu
     register, stack, floats = 0, registers, 0
     for each in parameters:
         name = re.sub(r"^d_|(?<=\w)array$", "", each.name.lower())
-        name, meaning = _OTHER_NAMES.get(name, name), "void*" if each.stars else _resolve(each.base, library)
+        name, meaning = (
+            _OTHER_NAMES.get(name, name),
+            "void*" if each.stars else signatures.resolve(each.base, _NEWEST, library.name),
+        )
         is_struct = isinstance(meaning, Aggregate)
         reader = Struct(
             "Q" if isinstance(meaning, Aggregate) else _FORMATS.get(meaning, "Q")
@@ -113,11 +117,6 @@ def _places(library: Library, parameters: tuple[Declarator, ...]) -> Iterator[tu
         else:
             yield name, _Place(each, False, 8 * stack, reader)
             stack += 1
-
-
-def _resolve(type_name: str, library: Library) -> Aggregate | str:
-    meaning = signatures.definition(type_name, signatures.MAJOR_VERSIONS[0], library.name)
-    return _resolve(meaning, library) if isinstance(meaning, str) else meaning or type_name
 
 
 class LibraryCall:
@@ -164,7 +163,7 @@ class LibraryCall:
         """Return what a pointer points to. For a `void*`, another argument says."""
         base = self._places[name].declared.base
         if base != "void":
-            return precision("int" if _resolve(base, self.library) == "enum" else base)
+            return precision("int" if signatures.resolve(base, _NEWEST, self.library.name) == "enum" else base)
         return precision(
             next(self.arguments[each] for each in (f"{name}type", f"datatype{name}") if each in self._places)
         )

@@ -2,23 +2,16 @@
 
 from typing import Any
 
+from faultcuda._catalog import CHANNEL_BYTES
 from faultcuda._sim.model.memory import Block
 from faultcuda._sim.model.objects import Object
 from faultcuda._sim.model.transfers import Extent, PitchedPointer
 from faultcuda._sim.status import INVALID_VALUE, require
 
 SIGNED, UNSIGNED, FLOAT = 0, 1, 2  # cudaChannelFormatKind
-# For each CUarray_format, the kind and the bits of a channel.
-ARRAY_FORMATS = {
-    1: (UNSIGNED, 8),
-    2: (UNSIGNED, 16),
-    3: (UNSIGNED, 32),
-    8: (SIGNED, 8),
-    9: (SIGNED, 16),
-    10: (SIGNED, 32),
-    16: (FLOAT, 16),
-    32: (FLOAT, 32),
-}
+_KINDS = {1: UNSIGNED, 2: UNSIGNED, 3: UNSIGNED, 8: SIGNED, 9: SIGNED, 10: SIGNED, 16: FLOAT, 32: FLOAT}
+ARRAY_FORMATS = {number: (kind, 8 * CHANNEL_BYTES.get(number, 1)) for number, kind in _KINDS.items()}
+"""For each CUarray_format, the kind and the bits of a channel."""
 
 
 class CudaArray(Object):

@@ -3,7 +3,6 @@
 The interpreter and NumPy are imported when code is first loaded, since many programs never do.
 """
 
-import re
 from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
@@ -12,17 +11,16 @@ from typing import TYPE_CHECKING, Any
 from faultcuda._catalog import NodeType
 from faultcuda._sim.model.enums import Limit
 from faultcuda._sim.model.images import ptx_of
-from faultcuda._sim.model.memory import READ_WRITE, AddressSpace, Block, BlockKind, round_up
+from faultcuda._sim.model.memory import READ_WRITE, AddressSpace, Block, BlockKind
 from faultcuda._sim.model.objects import Context, Object
 from faultcuda._sim.model.targets import Target
 from faultcuda._sim.model.work import Access, DeviceFault, Work
-from faultcuda._sim.status import ILLEGAL_ADDRESS, INVALID_PTX, UNSUPPORTED_PTX_VERSION, StatusError, require
+from faultcuda._sim.sizes import Dim3, round_up
+from faultcuda._sim.status import ILLEGAL_ADDRESS, INVALID_PTX, UNSUPPORTED_PTX_VERSION, StatusError
 
 if TYPE_CHECKING:
     from faultcuda._sim import ptx
 
-Dim3 = tuple[int, int, int]
-NEWEST_PTX = 9  # major version
 _MOST_MODULES = 256
 parsed_images: deque[bytes] = deque(maxlen=_MOST_MODULES)
 """The latest. A fork tells its parent of these."""
@@ -54,10 +52,10 @@ def parse_for(text: str, capability: tuple[int, int]) -> "ptx.PtxModule":
 def _parse(text: str) -> "ptx.PtxModule":
     from faultcuda._sim import ptx
 
-    version = re.search(r"^\s*\.version\s+(\d{1,9})", text, re.MULTILINE)
-    require(not version or int(version[1]) <= NEWEST_PTX, UNSUPPORTED_PTX_VERSION)
     try:
         return ptx.parse(text)
+    except ptx.NewerPtx:
+        raise StatusError(UNSUPPORTED_PTX_VERSION) from None
     except ptx.InvalidPtx as error:
         raise StatusError(INVALID_PTX, str(error)) from None
 

@@ -187,3 +187,15 @@ class LaunchAttribute(IntEnum):
     MEM_SYNC_DOMAIN_MAP = 9
     MEM_SYNC_DOMAIN = 10
     LAUNCH_COMPLETION_EVENT = 12
+
+
+WIDE_POOL_ATTRIBUTES = {
+    PoolAttribute.RELEASE_THRESHOLD,
+    PoolAttribute.RESERVED_MEM_CURRENT,
+    PoolAttribute.RESERVED_MEM_HIGH,
+    PoolAttribute.USED_MEM_CURRENT,
+    PoolAttribute.USED_MEM_HIGH,
+    PoolAttribute.MAX_POOL_SIZE,
+}
+"""Those of 64 bits."""
+INVALID_DEVICE_ID = -2

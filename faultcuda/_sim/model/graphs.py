@@ -8,9 +8,10 @@ from typing import Any
 
 from faultcuda._catalog import NodeType
 from faultcuda._sim.model.enums import ConditionalType
-from faultcuda._sim.model.memory import AddressSpace, Block, Pool, round_up
+from faultcuda._sim.model.memory import AddressSpace, Block, Pool
 from faultcuda._sim.model.objects import Context, Object
 from faultcuda._sim.model.work import Access, DeviceFault, Work
+from faultcuda._sim.sizes import round_up
 from faultcuda._sim.status import INVALID_VALUE, LAUNCH_TIMEOUT, OUT_OF_MEMORY, StatusError
 
 LOOP_SECONDS = 20.0

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from faultcuda._sim.sizes import MULTIPROCESSORS
+
 H200_MEMORY = 150_109_880_320
 H200_CAPABILITY = (9, 0)
 
@@ -18,7 +20,7 @@ _H200: dict[str, dict[int, int]] = {
     "clockRate": {13: 1_980_000},
     "textureAlignment": {14: 512},
     "deviceOverlap": {15: 1},
-    "multiProcessorCount": {16: 132},
+    "multiProcessorCount": {16: MULTIPROCESSORS},
     "canMapHostMemory": {19: 1},
     "maxTexture1D": {21: 131072},
     "maxTexture2D": {22: 131072, 23: 65536},
@@ -76,7 +78,7 @@ _H200: dict[str, dict[int, int]] = {
 }
 
 # From this capability on, a multiprocessor holds so many threads, blocks and KiB of shared memory.
-_MULTIPROCESSORS = {
+_MULTIPROCESSOR_LIMITS = {
     (0, 0): (2048, 32, 96),
     (7, 5): (1024, 16, 64),
     (8, 0): (2048, 32, 164),
@@ -91,7 +93,9 @@ _MULTIPROCESSORS = {
 
 def properties_and_attributes(capability: tuple[int, int], ordinal: int) -> tuple[dict[str, Any], dict[int, int]]:
     """Return a device's properties by name, and its attributes by number."""
-    threads, blocks, shared = _MULTIPROCESSORS[max(known for known in _MULTIPROCESSORS if known <= capability)]
+    threads, blocks, shared = _MULTIPROCESSOR_LIMITS[
+        max(known for known in _MULTIPROCESSOR_LIMITS if known <= capability)
+    ]
     reserved = 1024 if capability >= (8, 0) else 0
     fields = _H200 | {
         "pciBusID": {33: ordinal + 1},

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from faultcuda._sim.host import Caller, Host
 from faultcuda._sim.model.graphs import Free
-from faultcuda._sim.model.memory import BlockKind, round_up
+from faultcuda._sim.model.memory import BlockKind
 from faultcuda._sim.model.work import Access, Work
+from faultcuda._sim.sizes import round_up
 
 _MOST_NOTED = 32  # of the certain ones, and of the guesses
 _MOST_WATCHED = 64

@@ -11,6 +11,7 @@ from typing import Any
 from faultcuda._sim.host import LAZY_AND_PRIVATE, Host
 from faultcuda._sim.model.enums import PoolAttribute
 from faultcuda._sim.model.objects import Context, Object, SimulatedGpu
+from faultcuda._sim.sizes import round_up
 from faultcuda._sim.status import INVALID_VALUE, OUT_OF_MEMORY, StatusError
 
 READ, READ_WRITE = 1, 3  # CUmemAccess_flags
@@ -39,10 +40,6 @@ class BlockKind(StrEnum):
     """Of an array, or of a module's variable."""
     HEAP = auto()
     """From `malloc` in a kernel."""
-
-
-def round_up(size: int, unit: int) -> int:
-    return size + -size % unit
 
 
 def fill(target: memoryview, pattern: bytes) -> None:

@@ -26,13 +26,13 @@ A lane is a thread's index in its batch. A value is an array with an element for
 """
 
 from faultcuda._sim.ptx.declarations import Variable
-from faultcuda._sim.ptx.errors import InvalidPtx, KernelFault
+from faultcuda._sim.ptx.errors import InvalidPtx, KernelFault, NewerPtx
 from faultcuda._sim.ptx.instructions import modelled_instructions
 from faultcuda._sim.ptx.linking import link_modules
 from faultcuda._sim.ptx.module import Parameter, PtxKernel, PtxModule
 from faultcuda._sim.ptx.program import TIME_LIMIT, Program, parse, predecode, undefined_functions
 from faultcuda._sim.ptx.spaces import Memory
-from faultcuda._sim.ptx.values import Dim3
+from faultcuda._sim.sizes import Dim3
 
 __all__ = [
     "TIME_LIMIT",
@@ -40,6 +40,7 @@ __all__ = [
     "InvalidPtx",
     "KernelFault",
     "Memory",
+    "NewerPtx",
     "Parameter",
     "Program",
     "PtxKernel",

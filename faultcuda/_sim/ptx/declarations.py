@@ -7,7 +7,8 @@ from typing import NamedTuple
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.ptx.errors import InvalidPtx
 from faultcuda._sim.ptx.spaces import Space
-from faultcuda._sim.ptx.values import DTYPES, parse_integer, parse_literal, round_up
+from faultcuda._sim.ptx.values import DTYPES, parse_integer, parse_literal
+from faultcuda._sim.sizes import round_up
 
 IDENTIFIER = r"[A-Za-z_$%][\w$]*+"
 

@@ -7,6 +7,10 @@ class InvalidPtx(FaultcudaError):
     """The text is not PTX: CUDA_ERROR_INVALID_PTX. The message suits the JIT's error log."""
 
 
+class NewerPtx(InvalidPtx):
+    """Its version is newer than the driver's: CUDA_ERROR_UNSUPPORTED_PTX_VERSION."""
+
+
 class KernelFault(FaultcudaError):
     """A kernel did something that gives a sticky error on a GPU.
 

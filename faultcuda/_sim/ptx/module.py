@@ -8,10 +8,12 @@ from typing import NamedTuple
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.ptx.body import Body
 from faultcuda._sim.ptx.declarations import IDENTIFIER, Variable, lay_out, parse_declaration
-from faultcuda._sim.ptx.errors import InvalidPtx
+from faultcuda._sim.ptx.errors import InvalidPtx, NewerPtx
 from faultcuda._sim.ptx.spaces import Space
-from faultcuda._sim.ptx.values import Dim3, parse_integer, round_up
+from faultcuda._sim.ptx.values import parse_integer
+from faultcuda._sim.sizes import Dim3, round_up
 
+_NEWEST_MAJOR_VERSION = 9
 _FILE = re.compile(r'\.file\s+(\d+)\s+"([^"\n]*)"')
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(used_bytes_mask \w+)"|"[^"\n]*"?', re.DOTALL)
 HEADER = re.compile(
@@ -145,7 +147,8 @@ class PtxModule:
         header = HEADER.match(text)
         if not header:
             raise InvalidPtx("PTX must start with .version and .target")
-        self.version = int(header[1]), int(header[2])
+        if int(header[1]) > _NEWEST_MAJOR_VERSION:
+            raise NewerPtx(f"PTX {header[1]}.{header[2]} is not supported")
         self.target = int(header[3])  # 90 for sm_90
         self.target_suffix: str = header[4]  # "a" for sm_90a
         self.kernels: dict[str, PtxKernel] = {}

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from faultcuda._errors import Unmodelled
-from faultcuda._sim.ptx.batch import MULTIPROCESSORS, Batch, LaunchState
+from faultcuda._sim.ptx.batch import Batch, LaunchState
 from faultcuda._sim.ptx.decoder import DecodedKernel
 from faultcuda._sim.ptx.errors import InvalidPtx
 from faultcuda._sim.ptx.instructions import check_opcodes
@@ -16,7 +16,8 @@ from faultcuda._sim.ptx.module import PtxKernel, PtxModule
 from faultcuda._sim.ptx.scheduler import BatchScheduler
 from faultcuda._sim.ptx.spaces import WINDOWS, Memory, Space
 from faultcuda._sim.ptx.syscalls import SYSCALLS
-from faultcuda._sim.ptx.values import U8, Dim3
+from faultcuda._sim.ptx.values import U8
+from faultcuda._sim.sizes import MULTIPROCESSORS, Dim3
 
 TIME_LIMIT = 20.0  # seconds of processor time in which no thread of a running batch finishes
 

@@ -6,7 +6,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from faultcuda._sim.ptx.values import U8, round_up
+from faultcuda._sim.ptx.values import U8
+from faultcuda._sim.sizes import round_up
 
 
 class Space(StrEnum):

@@ -13,7 +13,8 @@ from faultcuda._sim.ptx.access import Access
 from faultcuda._sim.ptx.errors import ThreadFault
 from faultcuda._sim.ptx.registers import Registers
 from faultcuda._sim.ptx.spaces import Space
-from faultcuda._sim.ptx.values import S32, U8, U64, NdArray, bits, broadcast, round_up, uniform, unsigned
+from faultcuda._sim.ptx.values import S32, U8, U64, NdArray, bits, broadcast, uniform, unsigned
+from faultcuda._sim.sizes import round_up
 
 _CONVERSION = rb"%([-+ #0]*)(\*|\d{0,4})(?:\.(\d{0,4}))?(hh|h|ll|l|z|j|t|L)?([diouxXcspeEfFgGaA%])"
 _INTEGER_BYTES = {b"hh": 1, b"h": 2, None: 4}

@@ -13,7 +13,6 @@ import numpy as np
 from faultcuda._sim.ptx.errors import InvalidPtx
 
 NdArray: TypeAlias = Any  # an ndarray whose dtype only the PTX knows
-Dim3 = tuple[int, int, int]
 
 WARP_SIZE = 32
 U8, U16, U32, U64 = (np.dtype(f"u{size}") for size in (1, 2, 4, 8))
@@ -81,10 +80,6 @@ def join(parts: list[NdArray]) -> NdArray:
     for column, part in enumerate(parts):
         table[:, column] = bits(part)
     return table.view(unsigned(table.itemsize * len(parts))).ravel()
-
-
-def round_up(size: int, alignment: int) -> int:
-    return -(-size // alignment) * alignment
 
 
 def parse_integer(text: str) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 from cuda.bindings import driver, runtime
 
 from faultcuda._catalog.signatures import Declarator, Prototype
-from faultcuda._sim.model.enums import GraphMemoryAttribute, PointerAttribute, PoolAttribute
+from faultcuda._sim.model.enums import WIDE_POOL_ATTRIBUTES, GraphMemoryAttribute, PointerAttribute
 
 BINDING_TYPES: dict[str, Any] = {
     name: binding_type
@@ -29,14 +29,7 @@ _POINTER_TYPES: dict[int, str] = {
     PointerAttribute.MAPPED: "bool",
     PointerAttribute.IS_HW_DECOMPRESS_CAPABLE: "bool",
 }
-_POOL_TYPES: dict[int, str] = {
-    PoolAttribute.RELEASE_THRESHOLD: "cuuint64_t",
-    PoolAttribute.RESERVED_MEM_CURRENT: "cuuint64_t",
-    PoolAttribute.RESERVED_MEM_HIGH: "cuuint64_t",
-    PoolAttribute.USED_MEM_CURRENT: "cuuint64_t",
-    PoolAttribute.USED_MEM_HIGH: "cuuint64_t",
-    PoolAttribute.MAX_POOL_SIZE: "cuuint64_t",
-}
+_POOL_TYPES: dict[int, str] = dict.fromkeys(WIDE_POOL_ATTRIBUTES, "cuuint64_t")
 _GRAPH_MEMORY_TYPES: dict[int, str] = dict.fromkeys(GraphMemoryAttribute, "cuuint64_t")
 # Functions whose `void*` output takes its type from an attribute: which argument that is, and the types.
 _BY_ATTRIBUTE = {

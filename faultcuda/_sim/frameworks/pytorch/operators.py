@@ -51,7 +51,7 @@ def replace_kernels(note: Callable[[str], None]) -> None:
 
 class Operator:
     def __init__(self, name: str, operator: Any, cpu_kernel: Any, note: Callable[[str], None]) -> None:
-        self._name, self._operator, self._cpu_kernel, self._note = name, operator, cpu_kernel, note
+        self._name, self._cpu_kernel, self._note = name, cpu_kernel, note
         self._cuda_kernel, tags = torch.library.get_kernel(operator, "CUDA").call_boxed, operator.tags
         if str(operator).startswith("aten.pow.Scalar"):
             self._cuda_kernel = _power_of_a_number

@@ -13,11 +13,10 @@ from faultcuda._sim.model.machine import Machine
 from faultcuda._sim.model.memory import Block
 from faultcuda._sim.model.objects import Context
 from faultcuda._sim.model.work import Access, DeviceFault, Work
-from faultcuda._sim.status import ILLEGAL_ADDRESS
+from faultcuda._sim.status import ASSERT, ILLEGAL_ADDRESS
 
 torch: Any = import_module("torch")
 CPU = torch.device("cpu")
-_ASSERT = 710
 _IS_AN_ASSERTION = re.compile(r"out of (bounds|range)|probability|multinomial|between 0 and 1|assert", re.I).search
 _WIDER = {torch.half: torch.float, torch.bfloat16: torch.float, torch.chalf: torch.cfloat}
 _Key, _KeySet = torch._C.DispatchKey, torch._C.DispatchKeySet
@@ -146,7 +145,7 @@ class CpuKernel(Work):
                 raise
             reason = str(error).partition("\n")[0]
             if isinstance(error, IndexError) or _IS_AN_ASSERTION(reason) or "assert" in self._name:
-                raise DeviceFault(_ASSERT, f"{self._name}: {reason}") from None
+                raise DeviceFault(ASSERT, f"{self._name}: {reason}") from None
             raise Unmodelled(f"The simulator does not model this {self._name} ({reason}). Run this on a GPU.") from None
         if self._seed is not None:
             self._seed += 1  # Each launch of a graph gives other numbers.
