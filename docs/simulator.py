@@ -189,7 +189,8 @@ number of threads, and memory does not grow with it. See the [benchmarks](benchm
 ## Functions
 
 Not modelled: sharing with other processes (IPC, exported handles), external memory and semaphores, graphics, green
-contexts, multicast, tensor maps, texture references, batches of memory operations, core dumps, logs and checkpoints.
+contexts, multicast, tensor maps, texture references, batches of memory operations, core dumps, reading logs
+and checkpoints.
 
 The functions below are modelled, in their CUDA 12 forms too. So are
 [those that only C++ calls](native.md#on-the-simulator). `make docs` writes this page from `docs/simulator.py`, and

@@ -8,10 +8,8 @@ from typing import Any
 import pytest
 
 from ._errors import FaultcudaError, nearest, require_linux
-from ._options import OPTIONS
+from ._options import OPTIONS, SESSION, WORKER
 
-SESSION = "faultcuda-session"
-WORKER = "FAULTCUDA_WORKER"
 _OFF = ("false", "no", "off", "0")
 _MARKERS = [
     "inject(**fault): make CUDA calls fail during this test (faultcuda)",

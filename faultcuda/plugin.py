@@ -1,7 +1,7 @@
 """What a plugin needs: the marker for its hooks, and the data that they are given."""
 
 from ._judging import Trial, hookimpl
-from ._options.values import format_size, plural
+from ._options.values import first_and_count, format_size, plural
 from ._records import (
     Call,
     ChildProcess,
@@ -18,6 +18,7 @@ from ._records import (
     Verdict,
     project_path,
     source_of,
+    syntax_tree,
 )
 
 __all__ = [
@@ -35,9 +36,11 @@ __all__ = [
     "Site",
     "Trial",
     "Verdict",
+    "first_and_count",
     "format_size",
     "hookimpl",
     "plural",
     "project_path",
     "source_of",
+    "syntax_tree",
 ]

@@ -6,6 +6,7 @@ from faultcuda._gate import Gate
 from faultcuda._gate.merging import merge_shards
 from faultcuda._judging import load_plugins
 from faultcuda._options import Options
+from faultcuda._options.values import first_and_count
 
 
 def merge(files: list[str], options: Options) -> int:
@@ -16,8 +17,7 @@ def merge(files: list[str], options: Options) -> int:
         gate.screen(gate.compact(result))
     report = gate.close(merged.results, merged.interrupted, merged.failures)
     if failed := merged.failed_tests:
-        more = f" and {len(failed) - 1:,} more" if failed[1:] else ""
-        report.notes.append(f"{failed[0]}{more} failed without any finding, so the exit status is 1.")
+        report.notes.append(f"{first_and_count(failed)} failed without any finding, so the exit status is 1.")
     for text in gate.summarize(report):
         print(text, file=sys.stderr)
     return int(bool(report.failures or failed))

@@ -22,6 +22,8 @@ from .places import Place
 
 EXIT = "exit"
 """Stands for any call made once the process has begun to exit."""
+MAX_RULES = 64
+"""How many faults the native shim can have armed at once."""
 MAX_FIRINGS = 1000
 """How many firings of one fault are recorded. It goes on firing after them."""
 MAX_BAD_RELEASES = 100

@@ -8,9 +8,9 @@ from pathlib import PurePath
 
 from faultcuda._errors import UsageError
 from faultcuda._options.values import read_text
-from faultcuda._records import Frame, Stack
+from faultcuda._records import NATIVE_SUFFIXES, Frame, Stack, plain_name
 
-_FILE = re.compile(r"[^:]+\.(pyx?|cuh?|cc?|cpp|cxx|h|hpp|inl|so(\.\d+)*)|[^:]*/[^:]+", re.IGNORECASE)
+_FILE = re.compile(rf"[^:]+\.(py|{NATIVE_SUFFIXES}|so(\.\d+)*)|[^:]*/[^:]+", re.IGNORECASE)
 _NAME = re.compile(r"(?!\d)[\w<>~]+((\.|::)[\w<>~]+)*")
 
 
@@ -78,9 +78,7 @@ def kernel_matches(kernel: str, glob: str) -> bool:
 
 def _forms(name: str) -> list[str]:
     """Return a C++ name as it is, then without its return type, its parameters and its template arguments in turn."""
-    unreturned = re.sub(r"^[\w:*& ]+ ", "", name.replace("(anonymous namespace)", "{anonymous}"))
+    untagged = re.sub(r"\[abi:\w+\]", "", name)
+    unreturned = re.sub(r"^[\w:*& ]+ ", "", untagged.replace("(anonymous namespace)", "{anonymous}"))
     uncalled = unreturned.partition("(")[0]
-    plain = uncalled
-    while (shorter := re.sub(r"(?<=\w)<[^<>]*>", "", plain)) != plain:
-        plain = shorter
-    return [name, unreturned, uncalled, plain]
+    return [name, unreturned, uncalled, plain_name(uncalled), plain_name(untagged)]

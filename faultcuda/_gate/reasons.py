@@ -5,7 +5,7 @@ from collections import Counter
 from faultcuda._errors import InternalError
 from faultcuda._faults import parse_spec
 from faultcuda._options import Options
-from faultcuda._options.values import plural
+from faultcuda._options.values import first_and_count, plural
 from faultcuda._records import Outcome, Report, Result, Verdict
 
 
@@ -25,8 +25,9 @@ def did_not_finish(report: Report, options: Options) -> str:
     if report.interrupted:
         return "The run was interrupted."
     if failed := [result for result in report.results if result.internal_errors]:
-        more = f" and {len(failed) - 1:,} more" if failed[1:] else ""
-        return f"In {failed[0].id}{more}, {own_failure(failed[0].internal_errors[0], options)}"
+        return (
+            f"In {first_and_count([each.id for each in failed])}, {own_failure(failed[0].internal_errors[0], options)}"
+        )
     return ""
 
 

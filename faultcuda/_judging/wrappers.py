@@ -1,14 +1,12 @@
 """Recognising a generic wrapper: a line that calls whatever it was given, as a decorator does."""
 
 import ast
-import linecache
 import re
-import warnings
 from collections.abc import Iterator
 from functools import cache
 
 from faultcuda._catalog import REDIRECTED
-from faultcuda._records import Frame, enclosing_lines, source_of
+from faultcuda._records import Frame, enclosing_lines, source_of, syntax_tree
 
 _CUDA_FUNCTION = re.compile(rf"(cu|cuda|{'|'.join(REDIRECTED)})[A-Z]")
 _NATIVE_CUDA_CALL = re.compile(rf"\b{_CUDA_FUNCTION.pattern}\w*\s*[(<]|<<<")
@@ -29,13 +27,8 @@ def is_generic_wrapper(frame: Frame) -> bool:
 
 @cache
 def _forwarding_lines(path: str) -> set[int]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse("".join(linecache.getlines(path)))
-    except (SyntaxError, ValueError, RecursionError):  # The file has changed, or is another Python's.
-        return set()
     forwarding, direct = set[int](), set[int]()
-    for call, parameters, variadic in _calls(tree):
+    for call, parameters, variadic in _calls(syntax_tree(path)):
         lines = range(call.lineno, (call.func.end_lineno or 0) + 1)
         starred = {
             each.value.id for each in call.args if isinstance(each, ast.Starred) and isinstance(each.value, ast.Name)

@@ -9,6 +9,11 @@ from faultcuda._errors import UsageError
 
 from .values import one_of, read_as, read_count, read_flag, read_size, read_text
 
+SESSION = "faultcuda-session"
+"""The name under which pytest has the plugin, once that is on."""
+WORKER = "FAULTCUDA_WORKER"
+"""The variable that gives a worker its job."""
+
 
 class Option(NamedTuple):
     name: str

@@ -72,3 +72,7 @@ def format_size(size: int) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_and_count(items: list[str]) -> str:
+    return items[0] + (f" and {len(items) - 1:,} more" if items[1:] else "")

@@ -1,6 +1,6 @@
 """The plain data that passes from shims to checks to reporters, and between processes."""
 
-from .calls import Call, Frame, Stack, user_frames
+from .calls import Call, Frame, Stack, id_of_stack, user_frames
 from .codec import from_json, to_json
 from .names import plain_name
 from .report import Group, Report, Site, site_key
@@ -20,9 +20,10 @@ from .runs import (
     StaleRead,
 )
 from .signatures import Line, Signature, project_path
-from .sources import enclosing_lines, extent_of_function, lines_of_function, source_of
+from .sources import NATIVE_SUFFIXES, enclosing_lines, extent_of_function, lines_of_function, source_of, syntax_tree
 
 __all__ = [
+    "NATIVE_SUFFIXES",
     "PROJECT",
     "Attempt",
     "BadRelease",
@@ -52,6 +53,7 @@ __all__ = [
     "enclosing_lines",
     "extent_of_function",
     "from_json",
+    "id_of_stack",
     "lines_of_function",
     "moved",
     "moved_path",
@@ -59,6 +61,7 @@ __all__ = [
     "project_path",
     "site_key",
     "source_of",
+    "syntax_tree",
     "to_json",
     "user_frames",
     "with_stacks",

@@ -1,10 +1,13 @@
 """A CUDA call, and where it came from."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import takewhile
+from os.path import basename
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from zlib import crc32
 
 from faultcuda._catalog import (
     KINDS,
@@ -65,6 +68,12 @@ class Frame(NamedTuple):
 
 Stack = tuple[Frame, ...]
 """Innermost frame first, without those of the standard library and the test runner."""
+
+
+def id_of_stack(function: str, frames: Iterable[tuple[Any, ...]]) -> str:
+    """Return what `stack=` names. Each frame begins with its path, its line or address, and its function."""
+    text = ascii([function, *((basename(frame[0]), frame[1], frame[2]) for frame in frames)])
+    return f"{crc32(text.encode()):08x}"
 
 
 def user_frames(stack: Stack) -> Stack:

@@ -1,12 +1,28 @@
 """The source text around a frame's line. Blocks are told by their indentation, which serves Python and C++ alike."""
 
+import ast
 import linecache
 import re
+import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate
 
 from .calls import Frame
 from .names import plain_name
+
+NATIVE_SUFFIXES = "cuh?|cc?|cpp|cxx|h|hh|hpp|hxx|inl|pyx|pxd"
+"""A pattern for those of source files."""
+
+
+@lru_cache(maxsize=8)
+def syntax_tree(path: str) -> ast.Module:
+    """Return an empty one for a file that is not Python, has changed, or is another Python's."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse("".join(linecache.getlines(path)))
+    except (SyntaxError, ValueError, RecursionError):
+        return ast.Module([], [])
 
 
 def source_of(frame: Frame) -> str:

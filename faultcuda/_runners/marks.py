@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 from faultcuda._compat.running_test import running_item
 from faultcuda._errors import UsageError, nearest, require_linux
 from faultcuda._faults import EXIT, parse_spec, read_spec
-from faultcuda._options import Options, read_options
+from faultcuda._options import SESSION, Options, read_options
 from faultcuda._records.python_frames import type_name
 
 T = TypeVar("T", bound=Callable[..., Any])
@@ -205,7 +205,7 @@ def marks_on(target: object) -> tuple[Mark, ...]:
 
 def _refuse_if_plugin_is_off() -> None:
     __tracebackhide__ = True
-    if (item := running_item()) and not item.config.pluginmanager.has_plugin("faultcuda-session"):
+    if (item := running_item()) and not item.config.pluginmanager.has_plugin(SESSION):
         raise UsageError(PLUGIN_OFF)
 
 

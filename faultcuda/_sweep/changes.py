@@ -2,7 +2,6 @@
 
 import ast
 import filecmp
-import linecache
 import os
 import re
 import subprocess
@@ -12,9 +11,9 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from faultcuda._errors import UsageError
-from faultcuda._records import Frame, extent_of_function
+from faultcuda._records import NATIVE_SUFFIXES, Frame, extent_of_function, syntax_tree
 
-_NATIVE_SOURCE = re.compile(r"\.(cuh?|cc?|cpp|cxx|h|hh|hpp|hxx|inl|inc|pyx|pxd|rs)$", re.IGNORECASE)
+_NATIVE_SOURCE = re.compile(rf"\.({NATIVE_SUFFIXES}|inc|rs)$", re.IGNORECASE)
 _HUNK = re.compile(rb"^@@ \S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 _DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames", "--ignore-cr-at-eol")
 _EVERY_LINE = range(1 << 62)
@@ -95,11 +94,10 @@ def _extent(frame: Frame) -> range:
 @cache
 def _python_functions(path: str) -> list[range]:
     """Each includes its decorators."""
-    with suppress(SyntaxError, ValueError):
-        nodes = ast.walk(ast.parse("".join(linecache.getlines(path))))
-        functions = (each for each in nodes if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))
-        return [
-            range(min([each.lineno, *(node.lineno for node in each.decorator_list)]), (each.end_lineno or 0) + 1)
-            for each in functions
-        ]
-    return []
+    functions = (
+        each for each in ast.walk(syntax_tree(path)) if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)
+    )
+    return [
+        range(min([each.lineno, *(node.lineno for node in each.decorator_list)]), (each.end_lineno or 0) + 1)
+        for each in functions
+    ]

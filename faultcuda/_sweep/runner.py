@@ -44,7 +44,7 @@ class Runner(ABC):
     device = "sim"
 
     @abstractmethod
-    def run(self, request: Request) -> Run: ...
+    def run_together(self, requests: list[Request]) -> list[Run]: ...
 
-    def run_together(self, requests: list[Request]) -> list[Run]:
-        return list(map(self.run, requests))
+    def run(self, request: Request) -> Run:
+        return self.run_together([request])[0]

@@ -12,7 +12,8 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
     run = trial.run
     if not trial.conditions or run.fired or not (how := _how_it_went_wrong(trial)):
         return
-    severities = {_SEVERITY[each](trial) for each in trial.conditions if each in _SEVERITY}
+    names = (each.partition(",")[0] for each in trial.conditions)
+    severities = {_SEVERITY[name](trial) for name in names if name in _SEVERITY}
     if None in severities:
         return
     spec = ",".join(trial.conditions)

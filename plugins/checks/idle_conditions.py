@@ -12,4 +12,5 @@ def faultcuda_check(trial: Trial) -> Iterator[Finding]:
             details = "It selects among the calls that are made through cuda.bindings."
             # A sweep gives the spec to every test, and it need not suit them all.
             severity = Severity.WARNING if trial.control else Severity.ERROR
-            yield Finding("not-fired", f"{spec} matched no call", severity=severity, details=details, fault=spec)
+            message, evidence = f"{spec} matched no call", "the condition was armed, and met no call"
+            yield Finding("not-fired", message, severity=severity, details=details, fault=spec, evidence=evidence)

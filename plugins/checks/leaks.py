@@ -1,13 +1,24 @@
 """`leak`: a resource that survives the run, and is no part of a pool or a cache."""
 
 import ast
-import linecache
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from faultcuda.plugin import Call, Finding, Frame, Outcome, Run, Severity, Trial, format_size, hookimpl, source_of
+from faultcuda.plugin import (
+    Call,
+    Finding,
+    Frame,
+    Outcome,
+    Run,
+    Severity,
+    Trial,
+    format_size,
+    hookimpl,
+    source_of,
+    syntax_tree,
+)
 
 from .wording import resource
 
@@ -230,6 +241,6 @@ def _is_left_to_a_destructor(control: Run, call: Call, release: Frame) -> bool:
 
 def _always_runs(frame: Frame) -> bool:
     """Return whether the line is in a `finally` block."""
-    source = "".join(linecache.getlines(frame.path)) if frame.path.endswith(".py") else ""
-    blocks = (node.finalbody for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Try) and node.finalbody)
+    nodes = ast.walk(syntax_tree(frame.path)) if frame.path.endswith(".py") else ()
+    blocks = (node.finalbody for node in nodes if isinstance(node, ast.Try) and node.finalbody)
     return any(block[0].lineno <= frame.line <= (block[-1].end_lineno or 0) for block in blocks)

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from faultcuda.plugin import Finding, Frame, Group, Report, hookimpl, project_path
+from faultcuda.plugin import Finding, Frame, Group, Report, first_and_count, hookimpl, project_path
 
-from .wording import about, failure, first_and_count, harmless, place
+from .wording import about, failure, harmless, place
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _FINGERPRINT_KEYS = ("primaryLocationLineHash", "cause/v1")  # GitHub reads only the first.

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from pathlib import Path
 
-from faultcuda.plugin import Finding, Frame, Group, Report, Verdict, hookimpl, source_of
+from faultcuda.plugin import Finding, Frame, Group, Report, Verdict, first_and_count, hookimpl, source_of
 
-from .wording import VERDICTS, coverage, failure, first_and_count, frames, frequency, harmless, headline, notes, place
+from .wording import VERDICTS, coverage, failure, frames, frequency, harmless, headline, notes, place
 
 _LONGEST_LIST = 12
 _LONGEST_SOURCE = 160

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from faultcuda.plugin import Call, Finding, Frame, Group, Report, Verdict, plural
+from faultcuda.plugin import Call, Finding, Frame, Group, Report, Verdict, first_and_count, plural
 
 # Control characters but the tab and the line feed, those that reorder text, and those that UTF-8 or XML cannot hold.
 _HARMFUL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -131,7 +131,3 @@ def notes(report: Report) -> dict[str, list[str]]:
         for note in dict.fromkeys(result.notes):
             tests.setdefault(note, []).append(result.id)
     return tests
-
-
-def first_and_count(items: list[str]) -> str:
-    return items[0] + (f" and {len(items) - 1:,} more" if items[1:] else "")

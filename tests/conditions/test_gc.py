@@ -63,6 +63,12 @@ def test_the_collector_runs_just_before_the_selected_call(tried, blamed):
     assert tried.test("test_selected_too_early_to_matter")["outcome"] == "passed"
 
 
+def test_it_is_a_warning_too_if_a_call_was_selected(folder, device, recorder):
+    arguments = "--faultcuda-inject=gc=run,nth=1", "scenes.py::test_garbage_without_cuda"
+    done = run_pytest(folder, device, *arguments, RECORDER=recorder)
+    assert [each["severity"] for each in fragile(done.report)] == ["warning"], done.stdout
+
+
 def test_a_selection_of_no_call_is_an_error(tried):
     assert tried.kinds()["scenes.py::test_selected_nothing"] == {"not-fired"}
 

@@ -127,6 +127,5 @@ def _symbols_header(name: str, symbols: Iterable[str]) -> str:
         f"#define LIBRARY_STUBS {_LIBRARY_STUBS if name == DRIVER else 0}\n"
         f'#define CUDA_12_MARK "{CUDA_12_MARK}"\n'
         f'#define FALLS_BACK_TO_CPU "{FALLS_BACK_TO_CPU}"\n'
-        f'#define BEHIND "{DRIVER_LINK}"\n'
         f'#define UNVERSIONED_NAME "{name.rpartition(".")[0]}"\n'
     )

@@ -23,7 +23,7 @@ from faultcuda._catalog import (
     unversioned,
 )
 from faultcuda._catalog.functions import FUNCTIONS_BY_LIBRARY
-from faultcuda._faults import MAX_BAD_RELEASES, MAX_FIRINGS, MAX_REAL_ERRORS
+from faultcuda._faults import MAX_BAD_RELEASES, MAX_FIRINGS, MAX_REAL_ERRORS, MAX_RULES
 
 from .stack_words import integer_word, stack_words
 
@@ -45,6 +45,7 @@ def header(symbols: Exports) -> str:
         "out_of_memory": find_error("oom").number,
         "not_ready": status.NOT_READY,
         "per_thread_stream": PER_THREAD_STREAM,
+        "max_rules": MAX_RULES,
         "max_firings": MAX_FIRINGS,
         "max_bad_releases": MAX_BAD_RELEASES,
         "max_real_errors": MAX_REAL_ERRORS,
@@ -92,9 +93,8 @@ def _libraries_by_function(symbols: Exports) -> dict[str, Library]:
 def _library(library: Library) -> str:
     stems = [f'"{stem}"' for stem in library.file_stems if library.is_redirected] or ["NULL"]
     after_fault, async_error = (find_error(name).status_in(library) for name in ("illegal_address", "async_error"))
-    flags = f"{library.keeps_last_error:d}, {library.is_redirected:d}"
     texts = f'"{library.name}", {{{_listed(stems)}}}, "{library.stream_getter}"'
-    return f"{{{texts}, {flags}, {after_fault}, {library.errors.in_progress}, {async_error}}}"
+    return f"{{{texts}, {library.keeps_last_error:d}, {after_fault}, {library.errors.in_progress}, {async_error}}}"
 
 
 @cache

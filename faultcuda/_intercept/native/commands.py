@@ -12,14 +12,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from faultcuda._errors import InternalError, UsageError
-from faultcuda._faults import Fault
+from faultcuda._faults import MAX_RULES, Fault
+from faultcuda._isolation import is_runnable
 from faultcuda._records import ChildProcess, Run, Stack
 
 from . import library, matcher, rules
 from .layout import struct
 from .traces import Trace, merge
 
-_TRACES = "FAULTCUDA_TRACES"
+TRACES = "FAULTCUDA_TRACES"
 _POLL, _MOST_POLLS = 0.05, 40
 
 
@@ -35,7 +36,7 @@ def environment(
     folder, driver = folder.absolute(), library.find_driver(device)
     if not (driver and library.STAND_IN.exists()):
         return {}
-    if len(faults) > rules.MAX_RULES:
+    if len(faults) > MAX_RULES:
         raise UsageError(rules.TOO_MANY)
     if re.search(r"[\s:]", str(folder)):
         raise UsageError(f"no library can be preloaded from {folder}. Point TMPDIR at a path with no space or colon.")
@@ -47,7 +48,7 @@ def environment(
     stand_ins = f"{stand_in}:{stand_in.with_name(library.RUNTIME)}" if device == "sim" else stand_in
     return {
         **(library.unpooled() if faults or whole_stacks else {}),
-        _TRACES: str(folder),
+        TRACES: str(folder),
         matcher.VARIABLE: matcher.address().decode(),
         "FAULTCUDA_TESTS_ENDED": "",
         "FAULTCUDA_WHOLE_STACKS": "1" if whole_stacks else "",
@@ -61,7 +62,7 @@ def environment(
 def inherited_specs() -> list[str]:
     """The faults that `environment` gave this process, in the order in which C armed them."""
     with suppress(KeyError, OSError):
-        data, rule = Path(os.environ[_TRACES], "rules").read_bytes(), struct("rule")
+        data, rule = Path(os.environ[TRACES], "rules").read_bytes(), struct("rule")
         return [os.fsdecode(each.spec) for each in (rule * (len(data) // ctypes.sizeof(rule))).from_buffer_copy(data)]
     return []
 
@@ -153,6 +154,6 @@ def _await_stacks(path: Path, count: int, pid: int) -> None:
     """Wait while a thread that has not answered yet is only short of a core. Some block the signal, and never will."""
     for _ in range(_MOST_POLLS):
         time.sleep(_POLL)
-        states = [each.read_text().rpartition(") ")[2][0] for each in Path(f"/proc/{pid}/task").glob("*/stat")]
-        if Trace.load(path).head.log.thread_stacks >= count or "R" not in states:
+        threads = (int(each.name) for each in Path(f"/proc/{pid}/task").glob("*"))
+        if Trace.load(path).head.log.thread_stacks >= count or not any(map(is_runnable, threads)):
             return

@@ -6,12 +6,11 @@ from typing import Any
 
 from faultcuda._catalog import LIBRARIES, Effect, describe, driver_calls
 from faultcuda._errors import UsageError
-from faultcuda._faults import EXIT, Fault, Twin
+from faultcuda._faults import EXIT, MAX_RULES, Fault, Twin
 
 from . import matcher
 from .layout import struct
 
-MAX_RULES = 64
 TOO_MANY = f"at most {MAX_RULES} faults can be armed at once. Merge some, or arm them in turn."
 
 

@@ -9,11 +9,10 @@ from itertools import takewhile
 from os.path import basename
 from pathlib import Path
 from typing import NamedTuple
-from zlib import crc32
 
 from faultcuda._catalog import library_in_file
 from faultcuda._catalog.signatures import MAJOR_VERSIONS, prototype
-from faultcuda._records import Frame, Stack
+from faultcuda._records import Frame, Stack, id_of_stack
 from faultcuda._records.python_frames import is_harness, is_vendor_package, make_stack
 
 from .library import STAND_IN
@@ -55,8 +54,7 @@ class RawFrame(NamedTuple):
 
 def stack_id(function: str, frames: Iterable[RawFrame]) -> str:
     """It depends neither on where a binary was loaded, nor on how the interpreter and the test runner got here."""
-    text = ascii([function, *((basename(path), *rest) for path, *rest in _kept(frames))])
-    return f"{crc32(text.encode()):08x}"
+    return id_of_stack(function, _kept(frames))
 
 
 def preload_symbols(frames: Iterable[RawFrame]) -> None:

@@ -2,12 +2,10 @@
 
 import dis
 from dataclasses import replace
-from os.path import basename
 from types import CodeType, FrameType
-from zlib import crc32
 
 from faultcuda._catalog import Function
-from faultcuda._records import Call
+from faultcuda._records import Call, id_of_stack
 from faultcuda._records.python_frames import stack_of
 
 
@@ -95,9 +93,8 @@ class CallPaths:
     def _describe(self, frames: list[FrameType]) -> CallPath:
         function = self._function
         stack = stack_of((frame, frame.f_lineno) for frame in frames)
-        text = ascii([function.name, *((basename(frame.path), frame.line, frame.function) for frame in stack)])
         kind = function.acquires or function.releases
-        call = Call(function.name, function.family, stack, f"{crc32(text.encode()):08x}", kind.name if kind else "")
+        call = Call(function.name, function.family, stack, id_of_stack(function.name, stack), kind.name if kind else "")
         if self._bounds.first_calls is not None:
             self._bounds.first_calls.append(call)
         return CallPath(call, tuple(frame.f_code for frame in frames))

@@ -39,9 +39,6 @@ class CommandRunner(Runner):
             return 1
         return self._setup.options.jobs or min(len(os.sched_getaffinity(0)), _MOST_AT_ONCE[self._setup.device])
 
-    def run(self, request: Request) -> Run:
-        return self.run_together([request])[0]
-
     def run_together(self, requests: list[Request]) -> list[Run]:
         with self._slots.guard.undoing():
             runs = self._run(requests, guarded=True)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from faultcuda._errors import InternalError
 from faultcuda._errors.log import log
 from faultcuda._intercept.native import suite_programs
+from faultcuda._intercept.native.commands import TRACES
 from faultcuda._isolation import Child, FileGuard, Keeper, Launcher, Workspace, descendants, new_files
 
 from .execution import Execution
@@ -129,7 +130,7 @@ class Slot:
             idle = replace(execution, specs=())
             environment = self._watching(idle.environment(is_trial=True), functions)
             # Without the shim in front of its main function, it would run its tests.
-            can_serve = "FAULTCUDA_TRACES" in environment
+            can_serve = TRACES in environment
             if can_serve and self._start_child(idle, environment, serves_forks=True).await_reply(_SECONDS_TO_LOAD):
                 self._loaded, self._is_idle = wanted, True
             else:

@@ -9,6 +9,7 @@ from faultcuda._errors import UsageError, describe_failure
 from faultcuda._gate import Share
 from faultcuda._intercept.native import addr2line
 from faultcuda._judging import Subject
+from faultcuda._options.values import first_and_count
 from faultcuda._records import Finding, Outcome, Result, Run
 from faultcuda._runners.setup import Setup
 from faultcuda._sweep import Budget, Progress, Request, Sweeper, sites_of, why_not_sweepable
@@ -55,9 +56,10 @@ class CommandSweep:
                 self._progress.clear()
         failing = [result for result in self.results if result.outcome in _FAILURES and not result.unmodelled]
         if failing and suites[0].tests != [CommandTest.whole(command)]:
-            more = f" and {len(failing) - 1:,} more" if failing[1:] else ""
             cure = "The notes say why. Mend that, or leave it out with a filter."
-            self.failures.append(f"Without any fault, {failing[0].id}{more} did not pass. {cure}")
+            self.failures.append(
+                f"Without any fault, {first_and_count([each.id for each in failing])} did not pass. {cure}"
+            )
 
     def _own_tests(self, suites: list[Suite]) -> set[str]:
         tests, setup = {test.id for suite in suites for test in suite.tests}, self.setup

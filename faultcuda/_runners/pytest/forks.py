@@ -140,9 +140,6 @@ class ForkRunner(Runner):
         """One, if the trials may change the same files."""
         return 1 if self._guard.has_undone or self._forks[0].files.writable else len(self._forks)
 
-    def run(self, request: Request) -> Run:
-        return self.run_together([request])[0]
-
     def run_together(self, requests: list[Request]) -> list[Run]:
         jobs = list(zip(self._forks, requests, strict=False))
         with self._guard.undoing(self._forks[0].files.writable, self._folders, self._processes), ExitStack() as stack:

@@ -6,7 +6,6 @@ lines travel in a file, and the user's process adds them to its data. Nothing is
 
 import ast
 import json
-import linecache
 import os
 import sys
 import warnings
@@ -17,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faultcuda._compat import coverage_internals
-from faultcuda._records import Frame, Handler
+from faultcuda._records import Frame, Handler, syntax_tree
 
 if TYPE_CHECKING:
     from coverage import Coverage, CoverageData
@@ -133,17 +132,12 @@ def _contents(data: "CoverageData") -> dict[str, Any]:
 @cache
 def _except_blocks(path: str) -> list[tuple[Frame, frozenset[int]]]:
     """Each `except` line with the lines of its body. That line itself also runs when the exception does not match."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse("".join(linecache.getlines(path)))
-    except (SyntaxError, ValueError):  # A plugin measures files that are not Python.
-        return []
     return [
         (
             Frame(path, node.lineno, ""),
             frozenset(range(node.body[0].lineno, (node.end_lineno or 0) + 1)) - {node.lineno},
         )
-        for node in ast.walk(tree)
+        for node in ast.walk(syntax_tree(path))
         if isinstance(node, ast.ExceptHandler)
     ]
 

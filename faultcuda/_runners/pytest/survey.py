@@ -11,6 +11,7 @@ import pytest
 from faultcuda._compat.pytest_internals import fixture_definitions, tear_down_to, without_tracebacks
 from faultcuda._frameworks import import_ahead
 from faultcuda._isolation import FileGuard, InheritedFiles, Keeper, Workspace
+from faultcuda._options import SESSION
 from faultcuda._records import Outcome, Run, from_json, to_json
 from faultcuda._runners.endings import describe_ending
 
@@ -108,7 +109,7 @@ class ForkedSurvey:
             return True
 
         manager.register(OwnProtocol(report))
-        protocol = manager.subset_hook_caller("pytest_runtest_protocol", [manager.get_plugin("faultcuda-session")])
+        protocol = manager.subset_hook_caller("pytest_runtest_protocol", [manager.get_plugin(SESSION)])
         with (workspace.folder / _RUNS).open("a") as lines:
             for item in self.tests[first:]:
                 protocol(item=item, nextitem=None)

@@ -12,6 +12,7 @@ import pytest
 
 from faultcuda._compat.cpython import interpreter_flags
 from faultcuda._isolation import FileLock, Keeper, Launcher, Workspace
+from faultcuda._options import WORKER
 from faultcuda._records import to_json
 from faultcuda._sweep import Request
 
@@ -21,7 +22,7 @@ DONE, FORKS = b".", b"f"
 """A worker's replies. It says FORKS, when it is ready, if it can fork for each trial."""
 REPORTS = "reports.json"
 START_LIMIT = 600
-_WORKER = os.path.join(os.path.dirname(__file__), "worker_main.py")
+_SCRIPT = os.path.join(os.path.dirname(__file__), "worker_main.py")
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class WorkerProcess:
     def _spawn(self, launch: Launcher, config: pytest.Config, job: WorkerJob, inherited: list[int]) -> int:
         args = [*(["--no-cov"] if hasattr(config.option, "no_cov") else []), *map(str, config.invocation_params.args)]
         given = json.dumps([list(map(str, sys.path)), args, job.device])
-        command = [sys.executable, *interpreter_flags(), "-P", _WORKER, given]
-        variables = line_coverage.environment() | {"FAULTCUDA_WORKER": to_json(replace(job, replies=launch.replies))}
+        command = [sys.executable, *interpreter_flags(), "-P", _SCRIPT, given]
+        variables = line_coverage.environment() | {WORKER: to_json(replace(job, replies=launch.replies))}
         os.chdir(config.invocation_params.dir)
         return launch.spawn(command, os.environ | variables, [self.workspace.output] * 2, [launch.replies, *inherited])

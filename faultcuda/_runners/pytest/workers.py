@@ -46,9 +46,6 @@ class WorkerRunner(Runner):
         """One, if the trials or the imports may change the same files."""
         return 1 if self.pool.guard.has_undone or self.pool.start_changes_files else self._jobs
 
-    def run(self, request: Request) -> Run:
-        return self.run_together([request])[0]
-
     def run_together(self, requests: list[Request]) -> list[Run]:
         runs: list[Run] = []
         for start, alike in groupby(requests, attrgetter("start")):

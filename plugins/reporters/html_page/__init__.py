@@ -3,9 +3,9 @@
 from importlib.resources import files
 from pathlib import Path
 
-from faultcuda.plugin import Frame, Group, Report, hookimpl, source_of
+from faultcuda.plugin import Frame, Group, Report, first_and_count, hookimpl, source_of
 
-from ..wording import about, coverage, failure, first_and_count, frames, frequency, headline, notes, place
+from ..wording import about, coverage, failure, frames, frequency, headline, notes, place
 from .excerpt import excerpt
 from .grid import grid
 from .markup import Markup, tag

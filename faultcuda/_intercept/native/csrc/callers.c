@@ -1,25 +1,14 @@
 /* Which binary makes a call. None of this needs the lock. */
+#include "jumps.h"
 #include "shim.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
 /* The code of each binary that holds a copy of NVIDIA's runtime. The size is written last. */
 static struct segment {
     uintptr_t start, size;
 } runtimes[64];
 static uint64_t runtime_count;
-
-/* On entry the segment starts at the address to look for. */
-static int find_segment(struct dl_phdr_info *binary, size_t size, void *state) {
-    (void)size;
-    struct segment *found = state;
-    for (int i = 0; i < binary->dlpi_phnum; i++) {
-        struct segment each = {binary->dlpi_addr + binary->dlpi_phdr[i].p_vaddr, binary->dlpi_phdr[i].p_memsz};
-        if (binary->dlpi_phdr[i].p_type == PT_LOAD && found->start - each.start < each.size) return *found = each, 1;
-    }
-    return 0;
-}
 
 bool holds_runtime(uintptr_t caller) {
     for (size_t i = 0, count = LOAD(runtime_count); i < count && i < LENGTH(runtimes); i++) {
@@ -30,10 +19,13 @@ bool holds_runtime(uintptr_t caller) {
 }
 
 void note_runtime(uintptr_t caller) {
-    struct segment found = {.start = caller};
-    if (holds_runtime(caller) || !dl_iterate_phdr(find_segment, &found)) return;
+    struct dl_phdr_info binary;
+    if (!caller || holds_runtime(caller) || !find_binary((void *)caller, 0, &binary)) return;
+    const ElfW(Phdr) *found = segment_at(&binary, (void *)caller);
     size_t index = ADD(runtime_count, 1) - 1;
-    if (index < LENGTH(runtimes)) runtimes[index].start = found.start, STORE(runtimes[index].size, found.size);
+    if (index >= LENGTH(runtimes)) return;
+    runtimes[index].start = binary.dlpi_addr + found->p_vaddr;
+    STORE(runtimes[index].size, found->p_memsz);
 }
 
 bool is_compiler(uintptr_t caller) {

@@ -1,4 +1,4 @@
-/* A stand-in's entry points. symbols.h, which is generated, lists the SYMBOLS and names the library BEHIND them. */
+/* A stand-in's entry points. symbols.h, which is generated, lists the SYMBOLS. */
 #include "shim.h"
 #include "symbols.h"
 
@@ -95,7 +95,7 @@ static void withdraw_symbol(void *stub) {
 
 __attribute__((constructor)) static void connect_hooks(void) {
     faultcuda_start();
-    void *behind = dlopen(BEHIND, RTLD_LAZY);
+    void *behind = dlopen(DRIVER_LINK, RTLD_LAZY);
     for (size_t i = 0; i < LENGTH(symbols); i++) {
         add_hook(&hooks[i], symbols[i], behind ? dlsym(behind, symbols[i]) : NULL);
         if (!hooks[i].real) withdraw_symbol(stubs[i]);

@@ -15,7 +15,7 @@
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define ADD(place, value) __atomic_add_fetch(&(place), value, __ATOMIC_RELAXED)
 
-enum { MAX_RULES = 64, MAX_FRAMES = 128, NONE = -1 };
+enum { MAX_FRAMES = 128, NONE = -1 };
 
 /* The catalog, which catalog_source.py generates. Its Python classes explain the fields. */
 
@@ -39,7 +39,7 @@ struct function {
 
 struct library {
     const char *name, *file_stems[2], *stream_getter;
-    bool keeps_last_error, is_redirected;
+    bool keeps_last_error;
     int after_fault, in_progress, async_error; /* Its statuses. The first stands for any sticky error. */
 };
 

@@ -4,10 +4,10 @@
  * has its return address in the same place as before, so each step is remembered and later costs one load.
  * So are the latest whole walks, whose loads need not wait for each other.
  */
+#include "jumps.h"
 #include "shim.h"
 
 #include <limits.h>
-#include <link.h>
 #include <stdlib.h>
 #include <unwind.h>
 
@@ -76,19 +76,13 @@ const struct walk *unwind(uintptr_t stack, uintptr_t caller) {
 }
 
 /* On entry the frame's place is an address in this process. It becomes one in the binary's file. */
-static int locate(struct dl_phdr_info *binary, size_t size, void *state) {
-    (void)size;
-    struct frame *frame = state;
-    for (int i = 0; i < binary->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &binary->dlpi_phdr[i];
-        if (segment->p_type != PT_LOAD || frame->place - binary->dlpi_addr - segment->p_vaddr >= segment->p_memsz) continue;
-        char path[PATH_MAX] = "";
-        const char *name = *binary->dlpi_name ? binary->dlpi_name : "/proc/self/exe";
-        frame->path = keep_text(realpath(name, path) ?: name);
-        frame->place -= binary->dlpi_addr;
-        return 1;
-    }
-    return 0;
+static void locate(struct frame *frame) {
+    struct dl_phdr_info binary;
+    if (!frame->place || !find_binary((void *)(uintptr_t)frame->place, 0, &binary)) return;
+    char path[PATH_MAX] = "";
+    const char *name = *binary.dlpi_name ? binary.dlpi_name : "/proc/self/exe";
+    frame->path = keep_text(realpath(name, path) ?: name);
+    frame->place -= binary.dlpi_addr;
 }
 
 struct frame *native_frame(uintptr_t address) {
@@ -96,7 +90,7 @@ struct frame *native_frame(uintptr_t address) {
     struct frame *frame = look_up(key);
     if (frame || !(frame = allocate(sizeof *frame))) return frame;
     frame->place = address - 1; /* Within the call, and not after it. */
-    dl_iterate_phdr(locate, frame);
+    locate(frame);
     insert(frame, key);
     return frame;
 }
