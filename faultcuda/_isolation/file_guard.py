@@ -9,6 +9,7 @@ import fcntl
 import os
 import re
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -38,6 +39,7 @@ _ENTRY_EVENTS = {
     "os.rename": [(0, 2), (1, 3)],
     "os.rmdir": [(0, 1)],
     "os.symlink": [(1, 2)],
+    "shutil.rmtree": [(0, 1)],
 }
 _CONTENT_EVENTS = {"open": None, "os.chmod": 2, "os.truncate": None, "os.utime": 3, "sqlite3.connect": None}
 _TEMPORARY_EVENTS = ("tempfile.mkdtemp", "tempfile.mkstemp")
@@ -165,6 +167,7 @@ class FileGuard:
                         on_failure(error)
                         raise
 
+        tempfile.gettempdir()  # The first call tries a file there.
         sys.addaudithook(hear)
 
     def next_trial(self, open_files: Iterable[str]) -> None:
@@ -207,7 +210,8 @@ class FileGuard:
         with self._alone():
             for path in paths:
                 original, is_first_change = Original.of(path), not self._announced.has_record(path)
-                if is_first_change and self.set_up_files and self.set_up_files.claim(original):
+                is_private = path.startswith(self._private)
+                if is_first_change and self.set_up_files and self.set_up_files.claim(original, is_private=is_private):
                     continue
                 if is_first_change:
                     self._announced.link(original)

@@ -10,14 +10,22 @@ class SetUpFiles:
     def __init__(self, folder: Path) -> None:
         """`folder` is that of the worker's workspace."""
         self._store, self._born = Store(str(folder / "set-up")), folder / "born"
+        self._shared = folder / "has-shared-path"
         self._as_left: dict[str, Original] = {}
         os.makedirs(self._store.folder, exist_ok=True)
         self._born.open("a").close()
 
-    def claim(self, original: Original) -> bool:
+    @property
+    def has_shared_path(self) -> bool:
+        """Whether it has claimed one that is no temporary file's, which a test or another worker may use too."""
+        return self._shared.exists()
+
+    def claim(self, original: Original, *, is_private: bool) -> bool:
         """In the worker, before a change: return whether the path is its own, as a new one is."""
         if not original.mode:
             self._store.record(original)
+        if not is_private:
+            self._shared.touch()
         return self._store.has_record(original.path)
 
     def note_as_left(self) -> None:

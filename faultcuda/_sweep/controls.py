@@ -16,6 +16,8 @@ class Control(NamedTuple):
     """The calls whose trials start as this run did."""
     cached: tuple[Call, ...] = ()
     """What an earlier run in the same process left, so that this one did not have to acquire it."""
+    missed: tuple[Call, ...] = ()
+    """The calls that it was to plan, if it did not pass."""
 
     @property
     def with_caches(self) -> Run:
@@ -58,10 +60,10 @@ def warm_and_fresh_controls(runs: Runs, swept_first_uses: set[object]) -> list[C
     # The very first run will not do, since it also fills caches on disk.
     cold = runs.one(Request(start=Start.FRESH)) if new_uses else first
     first_uses = _one_for_each_vendor([each for each in made_once(cold) if _first_use(each.call) in new_uses])
-    return [
-        Control(warm, Start.WARM, warm.reached, tuple(cold.survivors)),
-        Control(cold, Start.FRESH, first_uses if cold.outcome == Outcome.PASSED else []),
-    ]
+    usual = Control(warm, Start.WARM, warm.reached, tuple(cold.survivors))
+    if cold.outcome == Outcome.PASSED:
+        return [usual, Control(cold, Start.FRESH, first_uses)]
+    return [usual, Control(cold, Start.FRESH, [], missed=tuple(each.call for each in made_once(first)))]
 
 
 def contradicting_run(runs: Runs, control: Run) -> Run | None:

@@ -64,6 +64,9 @@ class Sweeper:
         if not given:
             entries = (each.call.static_entry for control in controls for each in control.run.reached)
             count_untried(result, filter(None, entries), self.judge, self.scope)
+        for control in (each for each in controls if each.missed):
+            count_untried(result, control.missed, self.judge, self.scope)
+            result.add_notes([f"its first uses were not swept: {why_not_sweepable(control.run)}"])
         result.add_notes(usual.notes)
         if given:
             self._try_given(runs, trials, controls[0])

@@ -3,7 +3,7 @@
 import pytest
 from children import WITH_A_THREAD
 
-JOBS = "--faultcuda-jobs=2"
+SWEEP, JOBS = "--faultcuda-sweep", "--faultcuda-jobs=2"
 LIBRARY = """
 CACHE = []
 
@@ -34,7 +34,7 @@ note("importing"), time.sleep(0.2), note("imported")
 def logged(project, tmp_path):
     def logged(tests, *options):
         project.write(lib=LIBRARY, conftest=WITH_A_THREAD, test_it=f"import lib\n{LOGGED}{tests}")
-        child = project.sweep(*options, LOG=str(tmp_path / "log"))
+        child = project.pytest(*options, LOG=str(tmp_path / "log"))
         assert child.report["tests"][0]["trials"], child.stdout
         return (tmp_path / "log").read_text().split()
 
@@ -50,7 +50,7 @@ def test_the_findings_are_those_of_one_worker(project):
 
 
 def test_spares_import_while_a_trial_runs_and_none_is_killed_in_its_imports(logged):
-    log = logged("def test_it(): lib.aborts()", JOBS)
+    log = logged("def test_it(): lib.aborts()", SWEEP, JOBS)
     assert log[:4] == ["importing", "imported"] * 2, "pytest and the first worker import alone"
     assert ["importing"] * 2 in [log[start : start + 2] for start in range(len(log))]
     assert log.count("importing") == log.count("imported")
@@ -58,7 +58,7 @@ def test_spares_import_while_a_trial_runs_and_none_is_killed_in_its_imports(logg
 
 def test_there_are_no_spares_if_an_import_changes_a_file(project, logged):
     (project.root / "history").write_text("")
-    log = logged("with open('history', 'a') as file: file.write('x')\ndef test_it(): lib.aborts()", JOBS)
+    log = logged("with open('history', 'a') as file: file.write('x')\ndef test_it(): lib.aborts()", SWEEP, JOBS)
     assert log == ["importing", "imported"] * (len(log) // 2)
     assert (project.root / "history").read_text() == "x"
 
@@ -96,3 +96,34 @@ def test_each_worker_keeps_the_files_of_its_fixtures_until_its_own_end(project, 
     """
     child = project.write(lib=LIBRARY, conftest=WITH_A_THREAD, test_it=tests).sweep(JOBS, TMPDIR=str(tmp_path))
     assert (child.kinds(), list(tmp_path.glob("data*"))) == ({"test_it.py::test_it": {"crash"}}, [])
+
+
+@pytest.mark.parametrize("start", ["Path('out').unlink(missing_ok=True)", "shutil.rmtree('out', ignore_errors=True)"])
+def test_there_are_no_spares_if_an_import_would_remove_a_file(project, logged, start):
+    log = logged(
+        f"from pathlib import Path\n{start}\ndef test_it(): lib.leaks()", SWEEP, JOBS, "--faultcuda-max-trials=2"
+    )
+    assert log == ["importing", "imported"] * 3, "pytest and two workers"
+
+
+def test_no_spare_imports_while_a_test_runs_for_real(logged):
+    tests = """
+from faultcuda import sweep
+@sweep(max_trials=1)
+def test_it(): use_cuda()
+def test_plain(): note("real")
+"""
+    assert logged(f"note('slowly'), time.sleep(1), note('done'){tests}", JOBS)[-1] == "real"
+
+
+def test_first_uses_count_as_untried_if_no_new_worker_starts(project, tmp_path):
+    tests = """
+        import lib
+        os.system("echo >> $STARTS")
+        assert len(open(os.environ["STARTS"]).read()) <= 2
+
+        def test_it(): lib.leaks_at_its_first_use(), use_cuda()
+    """
+    child = project.write(lib=LIBRARY, conftest=WITH_A_THREAD, test_it=tests).sweep(STARTS=str(tmp_path / "starts"))
+    assert "its first uses were not swept: without any fault, the isolated run could not start" in child.stdout
+    assert {each["verdict"] for each in child.report["coverage"]["sites"] if "lib.py" in each["site"]} == {"untried"}

@@ -199,6 +199,8 @@ class Sweeps:
             if not self._has_trials(item.nodeid) and (other := self._shares.test_with_the_trials(item.nodeid)):
                 sweeper.sharing = lambda _: other
             sweeper.sweep()
+            if self._workers:
+                self._workers.pool.await_spares()
         return sweeper.contradiction
 
     def _runner(self, item: pytest.Item, marks: items.MarkSettings, result: Result, stack: ExitStack) -> Runner:

@@ -10,7 +10,7 @@ import pytest
 from faultcuda._isolation import FileGuard, FileLock, SetUpFiles, Workspace
 from faultcuda._runners.endings import last_words
 
-from .worker_process import FORKS, START_LIMIT, WorkerJob, WorkerProcess
+from .worker_process import DONE, FORKS, START_LIMIT, WorkerJob, WorkerProcess
 
 _GOODBYE_LIMIT = 5
 
@@ -44,6 +44,7 @@ class WorkerPool:
         self.start_changes_files = False
         self.why_none_started = ""
         self._spares: list[Worker] = []
+        self._can_have_spares = lock is None  # Or xdist's other workers have the cores.
         self._ended: list[Worker] = []
         self._numbers = count(1)
 
@@ -51,17 +52,27 @@ class WorkerPool:
         return [pid for worker in (*self.workers, *self._spares) for pid in worker.keeper.processes()]
 
     def grow_to(self, size: int, item: pytest.Item) -> None:
-        """Spares come first. One that has not started is replaced, since another test may have been in its way."""
+        """All spares come first, since one of them may hold the room that a new worker would need."""
         has_undone, self.guard.has_undone = self.guard.has_undone, False
-        self._take_on(self._spares[: max(size - len(self.workers), 0)])
+        while self._spares and len(self.workers) < size:
+            self._take_on(self._spares[: size - len(self.workers)])
         self._take_on([self._new_worker(item) for _ in range(size - len(self.workers))])
         self.start_changes_files |= self.guard.has_undone
         self.guard.has_undone |= has_undone
 
     def keep_spares(self, number: int, item: pytest.Item) -> None:
-        """A spare too many first ends its imports: one that is killed in them may leave a build's lock behind."""
+        """They are made up to that number once fewer than half are left."""
+        number *= self._can_have_spares
+        # One that is killed in its imports may leave a build's lock behind.
         self.retire(self._take_on(self._spares[number:]))
-        self._spares += [self._new_worker(item, is_spare=True) for _ in range(number - len(self._spares))]
+        if 2 * len(self._spares) < number:
+            self._spares += [self._new_worker(item, is_spare=True) for _ in range(number - len(self._spares))]
+
+    def await_spares(self) -> None:
+        """Call it before any test runs for real, which their imports must not disturb."""
+        ready = self._take_on([each for each in self._spares if each.is_busy])
+        self.workers = [each for each in self.workers if each not in ready]
+        self._spares += ready
 
     def retire(self, workers: list[Worker]) -> None:
         if workers:
@@ -69,16 +80,18 @@ class WorkerPool:
                 self.end(workers)
 
     def close(self) -> None:
+        for spare in self._spares:
+            spare.child.restart_clock()
         try:
-            self._take_on(self._spares[:])
+            self._take_on(self._spares[:], _GOODBYE_LIMIT)
         finally:
             self.retire(self.workers[:])
-            self.start_changes_files = False
+            self.start_changes_files, self._can_have_spares = False, self._lock is None
 
     @contextmanager
     def undoing(self) -> Iterator[None]:
         """Put it around whatever lets a worker run."""
-        for worker in self.workers:
+        for worker in self._started():
             worker.set_up_files.disown_changed()
         try:
             with self.guard.undoing(own=self.processes):
@@ -86,7 +99,7 @@ class WorkerPool:
         finally:
             while self._ended:
                 self._ended.pop().remove_files()
-            for worker in self.workers:
+            for worker in self._started():
                 worker.set_up_files.note_as_left()
 
     def end(self, workers: list[Worker]) -> None:
@@ -109,7 +122,10 @@ class WorkerPool:
         job = WorkerJob(str(item.path), self._device, str(folder), str(self._home), self._lock, is_spare)
         return Worker(item.config, job, self.guard)
 
-    def _take_on(self, spares: list[Worker]) -> list[Worker]:
+    def _started(self) -> list[Worker]:
+        return [*self.workers, *(each for each in self._spares if not each.is_busy)]
+
+    def _take_on(self, spares: list[Worker], limit: float = START_LIMIT) -> list[Worker]:
         """Return those that have started."""
         if not spares:
             return []
@@ -117,11 +133,16 @@ class WorkerPool:
             self._spares = [each for each in self._spares if each not in spares]
             self.workers += spares
             try:
-                for worker in spares:
-                    if greeting := worker.await_reply(START_LIMIT, self.guard.was_held_up):
-                        self.forks = greeting == FORKS
-                    else:
-                        self.why_none_started = last_words(worker.workspace)
+                for worker in (each for each in spares if each.is_busy):
+                    self._await_start(worker, limit)
             finally:
                 self.end([worker for worker in spares if worker.is_busy])
         return [worker for worker in spares if not worker.is_busy]
+
+    def _await_start(self, worker: Worker, limit: float) -> None:
+        if greeting := worker.await_reply(limit, self.guard.was_held_up):
+            self.forks = greeting == FORKS
+        else:
+            self.why_none_started = last_words(worker.workspace)
+        if greeting != DONE or worker.set_up_files.has_shared_path:
+            self._can_have_spares = False

@@ -24,7 +24,6 @@ class WorkerRunner(Runner):
 
     def __init__(self, device: str, home: Workspace, lock: FileLock | None) -> None:
         self.device, self.pool = device, WorkerPool(device, home, lock)
-        self._has_idle_cores = lock is None  # Or xdist's other workers have them.
         self._path: Path | None = None
 
     def turn_to(self, item: pytest.Item, jobs: int) -> "WorkerRunner":
@@ -125,8 +124,7 @@ class WorkerRunner(Runner):
         return runs
 
     def _keep_spares(self) -> None:
-        has_spares = self.most_at_once > 1 and self.keeps_state and self._has_idle_cores
-        self.pool.keep_spares(self._jobs if has_spares else 0, self._item)
+        self.pool.keep_spares(self._jobs if self.most_at_once > 1 else 0, self._item)
 
     def _finish(self, worker: Worker, request: Request) -> Run:
         # A worker that forks keeps the time itself.
