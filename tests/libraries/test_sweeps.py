@@ -35,7 +35,10 @@ def swept(tmp_path_factory, device):
     folder = tmp_path_factory.mktemp("suite")
     (folder / "test_wrappers.py").write_text(SUITE.format([(name, row[0]) for name, row in CASES.items()]))
     path = os.pathsep.join([str(PROGRAMS), os.path.dirname(libraries.__file__)])
-    return run_pytest(folder, device, "--faultcuda-sweep", PYTHONPATH=path)
+    # On a GPU, most of the time goes to making NCCL's communicators.
+    return run_pytest(
+        folder, device, "--faultcuda-sweep", "--faultcuda-jobs=3", PYTHONPATH=path, NCCL_MAX_NCHANNELS="2"
+    )
 
 
 def errors(swept, name, ending):
