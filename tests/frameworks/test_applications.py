@@ -9,15 +9,11 @@ from children import run_pytest
 pytestmark = pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
 
 
-def sweep(device, application, *options):
-    arguments = "applications_torch.py", "--faultcuda-sweep", "-k", application, *options
-    return run_pytest(Path(__file__).with_name("suites"), device, *arguments)
-
-
 # On a GPU each abort costs a new worker, so a sweep stops soon after its first.
 @pytest.mark.parametrize("application", ["pinned_data_loader", "all_reduce"])
 def test_it_passes_and_the_abort_is_a_warning_of_pytorch_s(device, application):
-    child = sweep(device, application, "--faultcuda-max-trials=60", "--faultcuda-jobs=3")
+    options = "--faultcuda-sweep", "--faultcuda-max-trials=60", "--faultcuda-jobs=3", "-k", application
+    child = run_pytest(Path(__file__).with_name("suites"), device, "applications_torch.py", *options)
     assert child.status == 0, child.stdout
     crashes = [each for each in child.report["findings"] if each["kind"] == "crash"]
     assert {(each["severity"], each["owner"].split()[0]) for each in crashes} == {("warning", "torch")}, child.stdout

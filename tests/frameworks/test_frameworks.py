@@ -115,7 +115,7 @@ def test_rmm_s_abort_is_its_own_whichever_way_it_dies(device):
     child = run_pytest(
         SUITES, device, "others.py", "-k", "computes and rmm", "--faultcuda-sweep", "--faultcuda-max-trials=8"
     )
-    assert (child.report["tests"][0]["trials"], errors(child)) == (8, []), child.stdout
+    assert (child.status, child.report["tests"][0]["trials"], errors(child)) == (0, 8, []), child.stdout
 
 
 @pytest.mark.skipif(not find_spec("torch"), reason="needs torch")

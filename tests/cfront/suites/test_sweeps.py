@@ -98,9 +98,10 @@ def test_a_file_that_a_test_removes_and_writes_again_is_not_taken_for_a_new_one(
     assert (done.status, (tmp_path / "kept").read_text()) == (0, "precious")
 
 
-def test_a_global_environment_that_fails_is_no_broken_state(googletest, cli):
+def test_a_global_environment_that_fails_is_no_broken_state(googletest, cli, device):
     done = cli("sweep", googletest, "--gtest_filter=Names.odder", ENVIRONMENT="1")
-    assert (done.status, done.report["findings"], done.test("odder")["trials"] >= 4) == (0, [], True)
+    trials = {"sim": 4, "gpu": 6}[device]
+    assert (done.status, done.report["findings"], done.test("odder")["trials"]) == (0, [], trials)
 
 
 def test_a_program_that_ignores_the_filter_is_refused(googletest, cli):
