@@ -1,15 +1,14 @@
 """What twins and conditions add to a sweep, for each site: `bench_evidence.py [FOLDER OF TESTS]`."""
 
 import io
-import json
-import os
 import subprocess
 import sys
 import tarfile
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
+
+from common import count_trials, run_pytest
 
 ROOT = Path(__file__).parents[1]
 WITHOUT_THEM = "3fd70e4"
@@ -28,15 +27,10 @@ def install(commit, folder):
 
 def sweep(tests, site):
     """Return the seconds for each site, and the numbers of sites and trials."""
-    report = site / "report.json"
-    flags = ["--faultcuda-sweep", "--faultcuda-device=sim", "--faultcuda-timeout=1", f"--faultcuda-report={report}"]
-    command = [sys.executable, "-m", "pytest", "-p", "faultcuda", "-p", "no:cacheprovider", *flags, tests.name]
-    environment = os.environ | {"PYTHONPATH": str(site), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    started = time.perf_counter()
-    subprocess.run(command, cwd=tests.parent, env=environment, capture_output=True, check=False)
-    seconds, read = time.perf_counter() - started, json.loads(report.read_text())
-    sites = len(read["coverage"]["sites"])
-    return seconds / sites, sites, sum(test["trials"] for test in read["tests"])
+    flags = "-p", "no:cacheprovider", "--faultcuda-sweep", "--faultcuda-device=sim", "--faultcuda-timeout=1"
+    seconds, _, report = run_pytest(tests.parent, *flags, tests.name, check=False, PYTHONPATH=str(site))
+    sites = len(report["coverage"]["sites"])
+    return seconds / sites, sites, count_trials(report)
 
 
 tests = Path(sys.argv[1]).resolve() if sys.argv[1:] else ROOT / "tests/cases/suite/test_cases.py"

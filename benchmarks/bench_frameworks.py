@@ -4,13 +4,13 @@ The peers are the same operator on the CPU, and a pytest process that runs the t
 """
 
 import json
-import os
 import subprocess
 import sys
-import time
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from common import count_trials, run_pytest
 
 OPERATOR = """
 import json, timeit, torch
@@ -30,25 +30,17 @@ def test_step():
     optimizer.step()
     assert loss.item() >= 0
 """
-PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "faultcuda"]
-
-
-def timed(folder, device, *options):
-    began = time.perf_counter()
-    subprocess.run([*PYTEST, f"--faultcuda-device={device}", *options], cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - began
 
 
 def main():
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Compiling would pad the pytest process.
     command = [sys.executable, "-m", "faultcuda", "run", "--device=sim", "--", sys.executable, "-c", OPERATOR]
     simulated, plain = json.loads(subprocess.run(command, check=True, capture_output=True).stdout.splitlines()[0])
     print(f"a warm operator: {simulated * 1e3:.2f} ms, on the CPU {plain * 1e3:.4f} ms: {simulated / plain:.0f} times")
     with TemporaryDirectory() as folder:
         Path(folder, "test_step.py").write_text(TEST)
-        process = min(timed(folder, "sim") for _ in range(2))
-        sweep = timed(folder, "sim", "--faultcuda-sweep", "--faultcuda-report=report.json")
-        trials = json.loads(Path(folder, "report.json").read_text())["tests"][0]["trials"]
+        process = min(run_pytest(folder, "--faultcuda-device=sim").seconds for _ in range(2))
+        sweep, _, report = run_pytest(folder, "--faultcuda-device=sim", "--faultcuda-sweep")
+    trials = count_trials(report)
     trial = (sweep - process) / trials
     print(f"a trial of {trials}: {trial:.3f} s, a pytest process {process:.1f} s: {process / trial:.0f} times faster")
 

@@ -3,11 +3,11 @@
 Usage: bench_memory.py [TESTS]. Each test plans seven trials and runs one, which leaves the same records as seven.
 """
 
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from common import run_pytest
 
 COUNT = int(sys.argv[1]) if sys.argv[1:] else 2000
 SUITE = f"""
@@ -37,9 +37,7 @@ def test_small(repeat):
 
 
 def gained(folder, *options):
-    command = [sys.executable, "-m", "pytest", "-p", "faultcuda", "-qs", "--faultcuda-device=sim", *options]
-    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    output = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=True).stdout
+    output = run_pytest(folder, "-s", "--faultcuda-device=sim", *options).stdout
     return int(output.partition("gained")[2].split()[0])
 
 

@@ -1,14 +1,11 @@
 """A quick sweep of many small pytest tests, against their plain run and a default sweep, on the simulator."""
 
-import json
-import os
 import resource
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
+
+from common import count_trials, run_pytest
 
 HEADER = """
 import numpy as np
@@ -42,17 +39,9 @@ QUICK = ["--faultcuda-sweep", "--faultcuda-depth=quick"]
 
 def run(folder, *arguments):
     """The seconds by the clock, those on all cores, and the report."""
-    command = [sys.executable, "-m", "pytest", "-p", "faultcuda", "-q", "--faultcuda-report=r.json", *arguments]
-    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "FAULTCUDA_DEVICE": "sim"}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Compiling would pad the plain run.
-    started, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
-    seconds, used = time.perf_counter() - started, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
-    return seconds, used, json.loads((folder / "r.json").read_text())
-
-
-def trials(report):
-    return sum(test["trials"] for test in report["tests"])
+    used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    seconds, _, report = run_pytest(folder, *arguments, FAULTCUDA_DEVICE="sim")
+    return seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used, report
 
 
 for count in 300, 3000:
@@ -63,11 +52,11 @@ for count in 300, 3000:
         run(folder)
         plain, quick = zip(*((run(folder), run(folder, *QUICK)) for _ in range(5 if count == 300 else 1)), strict=True)
         report = quick[0][2]
-        print(f"{count} tests, {trials(report)} trials, {report['coverage']['covered']} sites covered")
+        print(f"{count} tests, {count_trials(report)} trials, {report['coverage']['covered']} sites covered")
         for index, label in enumerate(("clock", "CPU")):
             once, swept = (median(each[index] for each in runs) for runs in (plain, quick))
             print(f"  {label}: plain {once:.2f} s, quick {swept:.2f} s: {swept / once:.1f}x")
         if count == 300:
             seconds, used, whole = run(folder, "--faultcuda-sweep")
-            covered = whole["coverage"]["covered"]
-            print(f"  by default: {trials(whole)} trials, {covered} sites covered, {seconds:.0f} s, CPU {used:.0f} s")
+            trials, covered = count_trials(whole), whole["coverage"]["covered"]
+            print(f"  by default: {trials} trials, {covered} sites covered, {seconds:.0f} s, CPU {used:.0f} s")

@@ -1,13 +1,10 @@
 """A sweep's trial against a pytest process, on a GPU if there is one. Then how a sweep grows with the calls."""
 
-import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
+
+from common import run_pytest
 
 TWO_SITES = """
         event = check(runtime.cudaEventCreate())
@@ -54,16 +51,12 @@ def pytest_runtest_protocol(item):
 
 def run(folder, *arguments):
     """The process's seconds, what its tests printed under each word, and its report."""
-    command = [sys.executable, "-m", "pytest", "-p", "faultcuda", "-qs", "--faultcuda-report=r.json", *arguments]
-    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Compiling would pad the pytest process.
-    started = time.perf_counter()
-    output = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=True).stdout
-    seconds, printed = time.perf_counter() - started, {"seconds": [], "bytes": []}
+    seconds, output, report = run_pytest(folder, "-s", *arguments)
+    printed = {"seconds": [], "bytes": []}
     for word, *rest in filter(None, map(str.split, output.splitlines())):
         if word in printed:
             printed[word].append(float(rest[0]))
-    return seconds, printed, json.loads((folder / "r.json").read_text())
+    return seconds, printed, report
 
 
 with tempfile.TemporaryDirectory() as name:

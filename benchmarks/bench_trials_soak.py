@@ -1,10 +1,10 @@
 """10,000 trials in one pytest process: what has it gained in memory, descriptors, children and temporary files?"""
 
 import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
+
+from common import run_pytest
 
 SUITE = """
 import glob, os, tempfile
@@ -37,8 +37,6 @@ def test_it(repeat, tmp_path):
 with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as scratch:
     Path(folder, "test_it.py").write_text(SUITE)
     sweep = ["--faultcuda-sweep", "--faultcuda-device=sim", "--faultcuda-depth=full", "--faultcuda-max-trials=250"]
-    command = [sys.executable, "-m", "pytest", "-p", "faultcuda", "-qs", f"--basetemp={folder}/tmp", *sweep]
-    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "TMPDIR": scratch}
-    output = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=True).stdout
+    output = run_pytest(folder, "-s", f"--basetemp={folder}/tmp", *sweep, TMPDIR=scratch).stdout
     print(*(line for line in output.splitlines() if " the first test" in line or " trials on " in line), sep="\n")
     print(f"temporary files left at the end: {len(os.listdir(scratch))}")

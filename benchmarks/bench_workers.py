@@ -4,15 +4,14 @@ The peer is a pytest process that runs the test once. One figure is all that the
 out the runs without faults that come first, and still has the workers that replace those which a trial has ended.
 """
 
-import json
-import os
 import sys
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench_frameworks import TEST, timed
+from bench_frameworks import TEST
+from common import count_trials, run_pytest
 
 from faultcuda._runners.devices import choose_device
 
@@ -26,21 +25,19 @@ def seconds_of_trials(log):
 
 
 def measure(folder, jobs, process):
-    log, report = Path(folder, f"{jobs}.log"), Path(folder, f"{jobs}.json")
-    options = f"--faultcuda-jobs={jobs}", f"--faultcuda-log={log}", f"--faultcuda-report={report}"
-    sweep = timed(folder, "gpu", "--faultcuda-sweep", *options)
-    trials = json.loads(report.read_text())["tests"][0]["trials"]
+    log = Path(folder, f"{jobs}.log")
+    options = "--faultcuda-device=gpu", "--faultcuda-sweep", f"--faultcuda-jobs={jobs}", f"--faultcuda-log={log}"
+    sweep, _, report = run_pytest(folder, *options)
+    trials = count_trials(report)
     print(f"jobs={jobs}: {trials} trials, and {sweep:.1f} s in all")
     for name, seconds in ("with the set-up", sweep - process), ("without", seconds_of_trials(log.read_text())):
         print(f"  a trial, {name}: {seconds / trials:.3f} s, {process * trials / seconds:.0f} times faster")
 
 
 def main(*jobs):
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Compiling would pad the pytest process.
-    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     with TemporaryDirectory() as folder:
         Path(folder, "test_step.py").write_text(TEST)
-        process = min(timed(folder, "gpu") for _ in range(2))
+        process = min(run_pytest(folder, "--faultcuda-device=gpu").seconds for _ in range(2))
         print(f"a pytest process: {process:.1f} s")
         for each in jobs or (1, 8):
             measure(folder, each, process)
