@@ -5,7 +5,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+from textwrap import dedent
 from typing import NamedTuple
 
 CASES = Path(__file__).parents[1] / "cases" / "suite"
@@ -29,10 +31,35 @@ class Child(NamedTuple):
                 kinds[finding["test"]].add(finding["kind"])
         return kinds
 
+    def only_kinds(self):
+        """The kinds of the errors of the only test."""
+        [kinds] = self.kinds().values()
+        return kinds
+
+    def flawed(self):
+        """The kinds of errors of the tests that have any, by the part of their ids after the file or program."""
+        found = [(test.partition("::")[2], kinds) for test, kinds in self.kinds().items() if kinds]
+        assert len(dict(found)) == len(found), found
+        return dict(found)
+
+    def clean_stdout(self):
+        assert (self.status, self.stderr) == (0, ""), self.stderr
+        return self.stdout
+
     def test(self, name):
         assert self.report, self.stdout + self.stderr
         [test] = [each for each in self.report["tests"] if each["id"].endswith(name)]
-        return test | {"findings": [each for each in self.report["findings"] if each["test"] == test["id"]]}
+        return test | {"findings": findings(self, test=test["id"])}
+
+
+def findings(holder, **fields):
+    """Those findings of a child, a report or a test which have these fields."""
+    listed = (holder.report if isinstance(holder, Child) else holder)["findings"]
+    return [each for each in listed if all(each[name] == value for name, value in fields.items())]
+
+
+def errors(holder, **fields):
+    return findings(holder, severity="error", **fields)
 
 
 # A GPU makes a context with one connection 2.5 times as fast. But streams then overlap less, which other tests need.
@@ -40,13 +67,15 @@ ONE_CONNECTION = tuple(f"tests/{folder}/" for folder in ("cfront", "cli", "libra
 
 
 def environment(device, **variables):
+    """A PYTHONPATH among the variables comes before the usual one."""
+    paths = variables.pop("PYTHONPATH", None), str(CASES), os.environ.get("PYTHONPATH")
     if os.environ.get("PYTEST_CURRENT_TEST", "").startswith(ONE_CONNECTION):
         variables = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"} | variables
     return os.environ | {
         "FAULTCUDA_DEVICE": device,
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         "PYTEST_ADDOPTS": "-p no:cacheprovider",
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(CASES), os.environ.get("PYTHONPATH")])),
+        "PYTHONPATH": os.pathsep.join(filter(None, paths)),
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         **variables,
     }
@@ -72,6 +101,33 @@ def run_faultcuda(folder, device, verb, *arguments, **variables):
     return run(folder, device, lambda path: [*start, f"--report={path}", *arguments], **variables)
 
 
+def run_python(folder, device, *arguments, **variables):
+    return run(folder, device, lambda _: [sys.executable, *arguments], **variables)
+
+
+def run_shell(folder, device, command, **variables):
+    return run(folder, device, lambda _: ["sh", "-c", command], **variables)
+
+
 def replay(folder, device, finding):
     """Run a finding's command in a shell, as it was printed."""
-    return run(folder, device, lambda _: ["sh", "-c", finding["replay"]])
+    return run_shell(folder, device, finding["replay"])
+
+
+def write_modules(folder, header="", /, **modules):
+    folder.mkdir(exist_ok=True)
+    for name, text in modules.items():
+        (folder / f"{name}.py").write_text(header + dedent(text), encoding="utf-8")
+    return folder
+
+
+def git(folder, *arguments):
+    identity = "-c", "user.name=test", "-c", "user.email=test@localhost"
+    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
