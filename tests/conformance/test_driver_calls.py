@@ -1,12 +1,13 @@
 """The catalog's driver calls for each function of the runtime, against those that CUDA 13.0 made on an H100."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
-from shutil import which
 
 import pytest
+from building import Toolkit, needs_nvcc
 
 from faultcuda._catalog import describe, driver_calls
 
@@ -27,13 +28,15 @@ def test_a_runtime_name_selects_each_driver_call_that_does_its_work():
     assert {name: calls for name, calls in unselected.items() if calls} == {}
 
 
-def test_the_runtime_s_own_queries_are_hidden():
+def test_the_recording_has_none_of_the_runtime_s_own_queries():
     assert RECORDING["start-up"] == ["cuDeviceGetCount", "cuDevicePrimaryCtxRetain", "cuInit", "cuMemFree"]
     assert RECORDING["first launch"] == ["cuLaunchKernel", "cuLibraryLoadData"]
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not which("nvcc"), reason="needs nvcc")
+@needs_nvcc
 @pytest.mark.parametrize("runtime", ["static", "shared"])
-def test_the_recording_is_what_a_gpu_gives(runtime):
-    assert json.loads(subprocess.check_output([sys.executable, HERE / "driver_calls", runtime])) == RECORDING
+def test_the_recording_is_what_a_gpu_gives(runtime, tmp_path):
+    variables = os.environ | Toolkit(tmp_path).variables
+    printed = subprocess.check_output([sys.executable, HERE / "driver_calls", runtime], env=variables)
+    assert json.loads(printed) == RECORDING

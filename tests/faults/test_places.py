@@ -7,6 +7,17 @@ from faultcuda._records import Frame
 
 
 @pytest.mark.parametrize(
+    ("place", "matches"),
+    [
+        *((place, True) for place in ["pool.py:42", "gpu/pool.py", "gpu.pool:grow", "Pool.grow", "grow", "gpu.pool"]),
+        *((place, False) for place in ["pool.py:4", "ool.py:42", "cpu/pool.py", "gpu.pool:row", "row", "ool:grow"]),
+    ],
+)
+def test_places(place, matches):
+    assert read_place(place).holds(Frame("/src/gpu/pool.py", 42, "Pool.grow", "gpu.pool")) is matches
+
+
+@pytest.mark.parametrize(
     ("text", "function"),
     [
         ("make", "std::vector<int, std::allocator<int> > make<int>(int)"),

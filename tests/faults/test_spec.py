@@ -2,15 +2,14 @@
 
 import pytest
 from cuda.bindings import driver, runtime
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from seeds import seeded
 
 from faultcuda import FaultcudaError, inject
 from faultcuda._catalog import FAMILIES, bindings
-from faultcuda._faults import kernel_matches, parse_spec, read_place
-from faultcuda._records import Frame
+from faultcuda._faults import kernel_matches, parse_spec
 
-seeded = settings(derandomize=True, database=None, max_examples=150, deadline=None)
 names = st.text("abc_*<>,\\: 1é", min_size=1).map(str.strip).filter(bool)
 faults = st.tuples(
     st.sampled_from([*FAMILIES, "exit", "cuMemMap", "cudaGetDevice"]),
@@ -35,7 +34,7 @@ def only(text):
     return fault
 
 
-@seeded
+@seeded(max_examples=150)
 @given(faults)
 def test_a_fault_survives_being_written_as_a_spec(words):
     calls, error, selectors = words
@@ -43,7 +42,7 @@ def test_a_fault_survives_being_written_as_a_spec(words):
         assert only(str(fault)) == fault
 
 
-@seeded
+@seeded(max_examples=150)
 @given(
     st.lists(st.sampled_from([*"=,:\\<> \"'\n0-", "malloc", "oom", "nth", "at", "x.py", "isolate", "²"])).map("".join)
 )
@@ -120,17 +119,6 @@ def test_defaults_that_depend_on_the_fault():
 def test_mistakes_are_named(text, message):
     with pytest.raises(FaultcudaError, match=message):
         parse_spec(text)
-
-
-@pytest.mark.parametrize(
-    ("place", "matches"),
-    [
-        *((place, True) for place in ["pool.py:42", "gpu/pool.py", "gpu.pool:grow", "Pool.grow", "grow", "gpu.pool"]),
-        *((place, False) for place in ["pool.py:4", "ool.py:42", "cpu/pool.py", "gpu.pool:row", "row", "ool:grow"]),
-    ],
-)
-def test_places(place, matches):
-    assert read_place(place).holds(Frame("/src/gpu/pool.py", 42, "Pool.grow", "gpu.pool")) is matches
 
 
 @pytest.mark.parametrize(

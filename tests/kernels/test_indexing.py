@@ -1,17 +1,16 @@
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from seeds import seeded
 
 import faultcuda_kernels as kernels
 from faultcuda_kernels import DTYPES
 
 every_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 both_forms = pytest.mark.parametrize("order", "CF", ids=["contiguous", "strided"])
-quick = settings(
-    max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
+quick = seeded(max_examples=40, suppress_health_check=list(HealthCheck))
 INDICES = [[4, 0, -1, 2, 2], slice(None, None, -2)]
 
 

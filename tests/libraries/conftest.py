@@ -1,10 +1,6 @@
-from pathlib import Path
-from runpy import run_path
-
 import pytest
+from building import toolkit  # noqa: F401
 from libraries import load, simulator
-
-toolkit = run_path(str(Path(__file__).parents[1] / "cfront" / "conftest.py"))["toolkit"]
 
 
 @pytest.fixture(autouse=True)

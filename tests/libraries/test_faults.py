@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cuda.bindings import nvrtc, runtime
-from libraries import Buffer, api, check, create
+from libraries import Buffer, api, check, create, new_stream
 
 from faultcuda import inject
 
@@ -55,7 +55,7 @@ def test_a_librarys_call_can_bring_a_sticky_error(blas):
 
 
 def test_info_is_set_in_stream_order_and_at_each_launch_of_a_graph(blas):
-    stream = check(runtime.cudaStreamCreateWithFlags(runtime.cudaStreamNonBlocking))
+    stream = new_stream()
     api.cublasSetStream(blas, stream)
     with Buffer(np.eye(2)) as a, Buffer(np.array([int(a)])) as pointers, Buffer(np.full(1, 7, "i4")) as info:
         api.cublasDgetrfBatched(blas, 2, pointers, 2, 0, info, 1)

@@ -8,16 +8,12 @@ import numpy as np
 import pytest
 from children import run_faultcuda
 from cuda.bindings import runtime
-from libraries import Buffer, UniqueId, api, check, create
+from libraries import Buffer, UniqueId, api, create, new_stream
 
 from faultcuda import _sim, inject
 
 pytestmark = pytest.mark.sim
 ONE, ZERO = np.ones(1, "f4"), np.zeros(1, "f4")
-
-
-def new_stream():
-    return check(runtime.cudaStreamCreateWithFlags(runtime.cudaStreamNonBlocking))
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import libraries
 import pytest
-from children import run_faultcuda, run_pytest
+from children import errors, findings, run_faultcuda, run_pytest
 
 PROGRAMS = Path(__file__).with_name("programs")
 SUITE = """
@@ -41,25 +41,24 @@ def swept(tmp_path_factory, device):
     )
 
 
-def errors(swept, name, ending):
+def findings_of(swept, name, ending):
     [test] = (each for each in swept.report["tests"] if re.search(rf"\[{name}-.*{ending}]", each["id"]))
     assert test["trials"]
-    findings = swept.test(test["id"])["findings"]
-    return [each for each in findings if each["severity"] == ("warning" if name == "compile_nothing" else "error")]
+    return findings(swept, test=test["id"], severity="warning" if name == "compile_nothing" else "error")
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_in_python(swept, name):
     _, kind, fault = CASES[name]
-    [finding] = errors(swept, name, "bug")
+    [finding] = findings_of(swept, name, "bug")
     assert finding["kind"] == kind
     assert re.match(fault, finding["fault"])
-    assert errors(swept, name, "fix") == []
+    assert findings_of(swept, name, "fix") == []
 
 
 def test_an_answer_for_a_singular_matrix_is_only_a_warning(swept):
-    findings = swept.test("test_determinant")["findings"]
-    assert [(each["kind"], each["severity"], each["fault"].partition(",")[0]) for each in findings] == [
+    found = swept.test("test_determinant")["findings"]
+    assert [(each["kind"], each["severity"], each["fault"].partition(",")[0]) for each in found] == [
         ("swallowed", "warning", "cusolverDnDgetrf=info")
     ]
 
@@ -88,7 +87,7 @@ def test_in_cpp_with_the_real_library(toolkit, tmp_path, device, case):
         ]
         program = toolkit.build(f"{case.stem}{fixed}", case, *flags, runtime="static" if fixed else "shared")
         report = run_faultcuda(tmp_path, device, "sweep", "--", program).report
-        found = [each for each in report["findings"] if each["severity"] == "error"]
+        found = errors(report)
         assert report["tests"][0]["trials"]
         assert {each["kind"] for each in found} == (set() if fixed else {kind})
         assert all(

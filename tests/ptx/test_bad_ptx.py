@@ -6,9 +6,10 @@ import time
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from ptx_runners import Interpreter
+from seeds import seeded
 
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.ptx import InvalidPtx, KernelFault, parse
@@ -126,7 +127,7 @@ def test_a_truncated_kernel_is_refused():
             parse(GOOD[:end])
 
 
-@settings(derandomize=True, deadline=None, max_examples=400, database=None)
+@seeded(max_examples=400)
 @given(
     st.lists(st.tuples(st.sampled_from(range(len(TOKENS))), st.sampled_from(["", *sorted(set(TOKENS))])), max_size=2)
 )

@@ -6,7 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from ptx_runners import Interpreter, compile_cuda, toolkit
+from ptx_runners import Interpreter, compile_cuda, needs_headers
 
 from faultcuda._sim import ptx
 
@@ -79,7 +79,7 @@ def test_look_back_crosses_batches(load):
     assert out.tolist() == list(range(1, 600, 2))
 
 
-@pytest.mark.skipif(not toolkit(), reason="needs the CUDA toolkit's headers")
+@needs_headers
 def test_a_cooperative_launch_can_synchronize_its_grid():
     body = "o[id] = id; cooperative_groups::this_grid().sync(); o[40960 + id] = o[40959 - id];"
     device, out = Interpreter(source(body, before="#include <cooperative_groups.h>")), np.zeros((2, 40960), "u4")

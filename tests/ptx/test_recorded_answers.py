@@ -4,13 +4,12 @@ import json
 
 import pytest
 from ptx_cases import ANSWERS, corpus_source, digest, instruction_forms, instructions_digest, run_corpus
-from ptx_runners import Interpreter, compile_cuda, toolkit
+from ptx_runners import Interpreter, compile_cuda, needs_headers
 
 from faultcuda._sim.ptx import loops, scheduler
 
 RECORDED = json.loads(ANSWERS.read_text())
 FORMS = dict(instruction_forms())
-needs_headers = pytest.mark.skipif(not toolkit(), reason="needs the CUDA toolkit's headers")
 
 
 @pytest.mark.parametrize(("line", "forms"), FORMS.items(), ids=list(FORMS))

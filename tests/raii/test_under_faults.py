@@ -86,19 +86,6 @@ def test_an_injected_rejection_is_the_same_error_as_a_real_one(increment, counte
     assert counter.download() == 0
 
 
-def test_the_cache_drops_the_least_recently_used(increment, counter, faultcuda):
-    def is_cached(launches):
-        before = len(faultcuda.calls)
-        for _ in range(launches):
-            encoder.launch(increment, 1, 1, counter, np.int32(1))
-        encoder.synchronize()
-        return "cudaGraphInstantiate" not in names(faultcuda.calls[before:])
-
-    with CommandEncoder(cache_size=2) as encoder:
-        assert [is_cached(launches) for launches in (1, 2, 1, 3, 1, 2)] == [False, False, True, False, True, False]
-        assert names(faultcuda.live).count("cudaGraphInstantiate") == 2
-
-
 @pytest.mark.parametrize(
     "fault",
     [

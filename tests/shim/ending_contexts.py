@@ -3,7 +3,8 @@
 import os
 
 import pytest
-from both_shims import SHIMS, can_call_c_runtime, ok
+from both_shims import SHIMS, can_call_c_runtime
+from calls import ok
 from cuda.bindings import driver as cu
 
 from faultcuda import inject

@@ -5,11 +5,13 @@ from collections import Counter
 from contextlib import ExitStack
 
 import pytest
-from both_shims import PTX, SHIMS, can_call_c_runtime, ok, struct
+from both_shims import SHIMS, can_call_c_runtime
+from calls import PTX, ok, struct
 from cuda.bindings import driver as cu
 from cuda.bindings import runtime as rt
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, example, given
 from hypothesis import strategies as st
+from seeds import seeded
 
 from faultcuda import inject
 from faultcuda._catalog import FAMILIES, bindings, describe, driver_calls, library_of, unversioned
@@ -187,7 +189,7 @@ def compare(watch):
     cu.cuModuleUnload(module)
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=200, suppress_health_check=list(HealthCheck))
+@seeded(max_examples=200, suppress_health_check=list(HealthCheck))
 @given(programs())
 @example(["launch=illegal_address", ("cuLaunchKernel", 0), "copy=assert", ("cuMemsetD8Async", 1), ("cudaFree", 0)])
 @example(["malloc=oom,nth=9", "malloc=unknown", None, "malloc=not_found", ("cudaMalloc", 1)])

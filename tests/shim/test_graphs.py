@@ -3,7 +3,8 @@
 import threading
 
 import pytest
-from both_shims import SHIMS, ok, struct
+from both_shims import SHIMS
+from calls import ok, struct
 from cuda.bindings import driver as cu
 
 from faultcuda import inject

@@ -1,8 +1,9 @@
 """The ledger against a model, and under many threads."""
 
 from cuda.bindings import runtime as rt
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, given
 from hypothesis import strategies as st
+from seeds import seeded
 from soak import soak
 
 from faultcuda import inject
@@ -16,7 +17,7 @@ KINDS = {
 STEPS = st.tuples(st.sampled_from([*KINDS, "release", "release"]), st.integers(0, 20), st.sampled_from([0, 0, 0, 999]))
 
 
-@settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@seeded(suppress_health_check=list(HealthCheck))
 @given(st.lists(STEPS, max_size=40))
 def test_it_agrees_with_a_model(watch, steps):
     """A step acquires, or releases any handle that there has ever been. A fault fails some."""

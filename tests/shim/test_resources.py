@@ -4,26 +4,15 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from calls import PTX, struct
 from cuda.bindings import driver as cu
 from cuda.bindings import runtime as rt
 
 from faultcuda import inject
-from faultcuda._catalog import FUNCTIONS
+from faultcuda._catalog import FUNCTIONS, bindings
 
-PTX = b".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry idle() { ret; }\n\0"
 PAGE = 2 << 20
 HOST = np.zeros(4096, "u1")
-
-
-def struct(kind, **fields):
-    made = kind()
-    for path, value in fields.items():
-        *outer, name = path.split("__")
-        target = made
-        for step in outer:
-            target = getattr(target, step)
-        setattr(target, name, value)
-    return made
 
 
 def channel():
@@ -95,7 +84,7 @@ CASES = [
     ("cudaLibraryLoadData", lambda _: (PTX, None, None, 0, None, None, 0), 0, "cudaLibraryUnload"),
     ("cudaCreateTextureObject", lambda keep: (array(keep), rt.cudaTextureDesc(), None), 0, "cudaDestroyTextureObject"),
     ("cudaCreateSurfaceObject", lambda keep: (array(keep, 2),), 0, "cudaDestroySurfaceObject"),
-    ("cuCtxCreate", lambda _: (None, 0, 0) if hasattr(cu, "cuCtxSynchronize_v2") else (0, 0), 0, "cuCtxDestroy"),
+    ("cuCtxCreate", lambda _: (None, 0, 0) if bindings.major_version() >= 13 else (0, 0), 0, "cuCtxDestroy"),
 ]
 
 

@@ -3,13 +3,12 @@
 import ctypes
 import gc
 import pickle
-import subprocess
-import sys
 import weakref
 from inspect import signature
 
 import numpy as np
 import pytest
+from children import run_python
 from cuda.bindings import driver as cu
 from cuda.bindings import runtime as rt
 
@@ -109,7 +108,7 @@ def test_no_frame_is_kept_alive(watch, spec):
         gc.enable()
 
 
-def test_names_that_were_imported_before_the_shim_are_reached(device, monkeypatch):
+def test_names_that_were_imported_before_the_shim_are_reached(tmp_path, device):
     script = """if True:
         from cuda.bindings.runtime import cudaMalloc, cudaMalloc as alias
         table = {"allocate": cudaMalloc}
@@ -122,5 +121,5 @@ def test_names_that_were_imported_before_the_shim_are_reached(device, monkeypatc
             ways = cudaMalloc, alias, table["allocate"], Holder().allocate, later, later
             print(*(int(each(8)[0]) for each in ways))
     """
-    monkeypatch.setenv("FAULTCUDA_DEVICE", device)
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2 2 2 2 2 0\n"
+    done = run_python(tmp_path, device, "-c", script)
+    assert (done.status, done.stdout) == (0, "2 2 2 2 2 0\n"), done.stderr

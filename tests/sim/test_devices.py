@@ -5,12 +5,15 @@ import struct
 
 import numpy as np
 import pytest
+from calls import ok
 from cuda.bindings import driver, nvrtc
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
-from simulated import compiled, cu, kernel, launch, ok, ptx, read, rt
+from seeds import seeded
+from simulated import compiled, cu, kernel, launch, ptx, read, rt
 
 from faultcuda import _sim
+from faultcuda._catalog import bindings
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.model import images
 
@@ -100,7 +103,7 @@ def test_fat_binaries():
     assert runs(compressed)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@seeded(max_examples=150)
 @given(st.sampled_from([b"\x7fELF", b"\x50\xed\x55\xba", b".version 7.0\n", b"/*", b""]), st.binary(max_size=200))
 def test_a_damaged_image_gets_a_status(start, rest):
     ok(rt.cudaFree(0))
@@ -109,7 +112,7 @@ def test_a_damaged_image_gets_a_status(start, rest):
 
 def test_detaching_the_current_context_destroys_it():
     ok(cu.cuInit(0))
-    context = ok(cu.cuCtxCreate(*[None] * (driver.CUDA_VERSION >= 13000), 0, 0))
+    context = ok(cu.cuCtxCreate(*[None] * (bindings.major_version() >= 13), 0, 0))
     ok(cu.cuCtxPopCurrent())
     assert cu.cuCtxDetach(context)[0] == driver.CUresult.CUDA_ERROR_INVALID_CONTEXT
     ok(cu.cuCtxPushCurrent(context))

@@ -3,11 +3,11 @@
 import threading
 
 import pytest
-from simulated import cu, kernel, launch, ok, on_host, ptx, rt
+from calls import ok
+from simulated import cu, kernel, launch, on_host, ptx, rt
 
 from faultcuda import _sim
 from faultcuda._errors import Unmodelled
-from faultcuda._sim.model.machine import Machine
 
 
 def freed(pointer):
@@ -37,7 +37,7 @@ def test_the_simulator_can_recover_from_a_fault():
     function, pointer = kernel(), ok(rt.cudaMalloc(8))
     ok(launch(function, 0))
     assert rt.cudaDeviceSynchronize()[0] == 700
-    Machine.current.recover()
+    _sim.recover()
     ok(rt.cudaGetLastError())
     ok(launch(function, pointer))
     ok(rt.cudaDeviceSynchronize())

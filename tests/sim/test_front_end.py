@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from simulated import D2H, H2D, cu, kernel, ok, read, rt
+from calls import ok
+from simulated import D2H, H2D, cu, kernel, read, rt
 
 from faultcuda import _sim
 from faultcuda._catalog import bindings

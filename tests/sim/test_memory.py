@@ -6,9 +6,11 @@ import resource
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from calls import ok
+from hypothesis import given
 from hypothesis import strategies as st
-from simulated import ANY, D2D, D2H, H2D, H2H, cu, kernel, launch, ok, read, rt
+from seeds import seeded
+from simulated import ANY, D2D, D2H, H2D, H2H, cu, kernel, launch, read, rt
 
 from faultcuda import _sim
 from faultcuda._errors import Unmodelled
@@ -120,7 +122,7 @@ def test_the_heap_of_kernels_has_a_limit():
 SPANS = st.tuples(st.integers(0, 70), st.integers(0, 70), st.integers(0, 20), st.integers(1, 24), st.integers(0, 4))
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@seeded(max_examples=60)
 @given(st.lists(SPANS, max_size=6))
 def test_copies_and_memsets_agree_with_numpy(spans):
     source, target = ok(rt.cudaMalloc(64)), ok(rt.cudaMalloc(64))

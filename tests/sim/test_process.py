@@ -7,7 +7,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from simulated import H2D, kernel, launch, ok, on_host, read, rt, run_program
+from calls import ok
+from simulated import H2D, kernel, launch, on_host, read, rt, run_program
 
 from faultcuda._isolation import own_fork
 

@@ -4,7 +4,8 @@ import random
 from collections import defaultdict
 
 import pytest
-from simulated import ANY, cu, ok, rt
+from calls import ok
+from simulated import ANY, cu, rt
 
 from faultcuda import _sim
 from faultcuda._sim.conditions import late_streams

@@ -8,23 +8,9 @@ from cuda.bindings import driver, runtime
 from faultcuda._catalog import bindings, library_of
 from faultcuda._intercept.python import installed
 
-PTX = b".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry idle() { ret; }\n\0"
-
 
 class Extent(ctypes.Structure):
     _fields_ = tuple((name, ctypes.c_size_t) for name in ("width", "height", "depth"))
-
-
-def struct(kind, **fields):
-    """Make one of cuda-python's structs. `a__b=1` sets `a.b`."""
-    made = kind()
-    for path, value in fields.items():
-        *outer, name = path.split("__")
-        target = made
-        for step in outer:
-            target = getattr(target, step)
-        setattr(target, name, value)
-    return made
 
 
 class ThroughPython:
@@ -66,9 +52,3 @@ SHIMS = {"python": ThroughPython(), "c": ThroughC()}
 
 def can_call_c_runtime():
     return installed().device.name == "sim" and bindings.major_version() >= 13
-
-
-def ok(result):
-    """Return a call's last output, if it succeeded."""
-    assert result[0] == 0, result
-    return result[-1]

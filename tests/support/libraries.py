@@ -85,6 +85,10 @@ def check(result):
     return result[1] if result[1:] else None
 
 
+def new_stream():
+    return int(check(runtime.cudaStreamCreateWithFlags(runtime.cudaStreamNonBlocking)))
+
+
 class Buffer:
     """A copy of an array on the device, in the order of its memory."""
 

@@ -8,15 +8,11 @@ import sysconfig
 from pathlib import Path
 
 import numpy as np
+import pytest
+from calls import compile_image, ok
 from cuda.bindings import driver, nvrtc
 
 from faultcuda._sim import ptx
-
-
-def checked(result):
-    status, *values = result
-    assert status == 0, status
-    return values[0] if values else None
 
 
 def toolkit():
@@ -27,20 +23,14 @@ def toolkit():
     return next((folder for folder in folders if (folder / "include/cccl").is_dir()), None)
 
 
+needs_headers = pytest.mark.skipif(not toolkit(), reason="needs the CUDA toolkit's headers")
+
+
 @functools.cache
 def compile_cuda(source, *options):
-    program = checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
     includes = [f"-I{toolkit()}/include", f"-I{toolkit()}/include/cccl"] if toolkit() else []
     target = [] if any(option.startswith("-arch") for option in options) else ["-arch=compute_90"]
-    flags = [flag.encode() for flag in ("-std=c++17", *target, *includes, *options)]
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
-    log = b" " * checked(nvrtc.nvrtcGetProgramLogSize(program))
-    nvrtc.nvrtcGetProgramLog(program, log)
-    assert status == 0, log.decode()
-    text = b" " * checked(nvrtc.nvrtcGetPTXSize(program))
-    checked(nvrtc.nvrtcGetPTX(program, text))
-    nvrtc.nvrtcDestroyProgram(program)
-    return text.rstrip(b"\0").decode()
+    return compile_image(source.encode(), "-std=c++17", *target, *includes, *options).rstrip(b"\0").decode()
 
 
 def dim3(size):
@@ -93,20 +83,20 @@ class Interpreter:
 
 class Gpu:
     def __init__(self, text):
-        checked(driver.cuInit(0))
-        checked(driver.cuCtxSetCurrent(checked(driver.cuDevicePrimaryCtxRetain(0))))
-        self.module = checked(driver.cuModuleLoadData(text.encode() + b"\0"))
+        ok(driver.cuInit(0))
+        ok(driver.cuCtxSetCurrent(ok(driver.cuDevicePrimaryCtxRetain(0))))
+        self.module = ok(driver.cuModuleLoadData(text.encode() + b"\0"))
 
     def launch(self, kernel, grid, block, *arguments, shared=0):
-        function = checked(driver.cuModuleGetFunction(self.module, kernel.encode()))
+        function = ok(driver.cuModuleGetFunction(self.module, kernel.encode()))
         arrays = {index: each for index, each in enumerate(arguments) if isinstance(each, np.ndarray)}
-        buffers = {index: checked(driver.cuMemAlloc(array.nbytes)) for index, array in arrays.items()}
+        buffers = {index: ok(driver.cuMemAlloc(array.nbytes)) for index, array in arrays.items()}
         for index, array in arrays.items():
-            checked(driver.cuMemcpyHtoD(buffers[index], array.ctypes.data, array.nbytes))
+            ok(driver.cuMemcpyHtoD(buffers[index], array.ctypes.data, array.nbytes))
         values = [np.array(np.uint64(int(buffers[k])) if k in buffers else each) for k, each in enumerate(arguments)]
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-        checked(driver.cuLaunchKernel(function, *dim3(grid), *dim3(block), shared, 0, ctypes.addressof(pointers), 0))
-        checked(driver.cuCtxSynchronize())
+        ok(driver.cuLaunchKernel(function, *dim3(grid), *dim3(block), shared, 0, ctypes.addressof(pointers), 0))
+        ok(driver.cuCtxSynchronize())
         for index, array in arrays.items():
-            checked(driver.cuMemcpyDtoH(array.ctypes.data, buffers[index], array.nbytes))
-            checked(driver.cuMemFree(buffers[index]))
+            ok(driver.cuMemcpyDtoH(array.ctypes.data, buffers[index], array.nbytes))
+            ok(driver.cuMemFree(buffers[index]))

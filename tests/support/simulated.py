@@ -2,13 +2,13 @@
 
 import ctypes
 import inspect
-import subprocess
-import sys
 import textwrap
 from functools import cache
 from pathlib import Path
 
-from cuda.bindings import driver, nvrtc, runtime
+from calls import compile_image, ok
+from children import run_python
+from cuda.bindings import driver, runtime
 
 from faultcuda._sim import stand_in
 
@@ -33,19 +33,8 @@ extern "C" __global__ void sample(int *p, int v) { *p = tex1Dfetch<int>((cudaTex
 """
 
 
-def ok(result):
-    assert result[0] == 0, result
-    return result[1] if len(result) > 1 else None
-
-
 def compiled(architecture, get=None, *options):
-    program = ok(nvrtc.nvrtcCreateProgram(SOURCE, b"test.cu", 0, [], []))
-    flags = [flag.encode() for flag in (f"-arch={architecture}", *options)]
-    ok(nvrtc.nvrtcCompileProgram(program, len(flags), flags))
-    kind = "PTX" if architecture.startswith("compute") else "CUBIN"
-    image = bytearray(ok(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)))
-    ok((get or getattr(nvrtc, f"nvrtcGet{kind}"))(program, image))
-    return bytes(image)
+    return compile_image(SOURCE, f"-arch={architecture}", *options, get=get)
 
 
 @cache
@@ -82,8 +71,5 @@ def on_host(stream, function):
 
 def run_program(source):
     """The standard output of a fresh interpreter that has this module's names."""
-    start = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); from simulated import *\n"
-    command = [sys.executable, "-c", start + textwrap.dedent(source)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
+    script = "import sys\nfrom simulated import *\n" + textwrap.dedent(source)
+    return run_python(Path(__file__).parent, "sim", "-c", script).clean_stdout()

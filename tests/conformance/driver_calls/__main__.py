@@ -5,6 +5,7 @@ python tests/conformance/driver_calls static > tests/conformance/driver_calls.js
 
 import ctypes
 import json
+import os
 import subprocess
 import sys
 from collections import defaultdict
@@ -26,7 +27,8 @@ def called(name):
 
 with TemporaryDirectory() as folder:
     options = "-std=c++20", "-w", "-shared", "-Xcompiler=-fPIC", "-cudart", sys.argv[1]
-    subprocess.run(["nvcc", *options, Path(__file__).with_name("calls.cu"), "-o", f"{folder}/calls.so"], check=True)
+    nvcc = os.environ.get("CUDACXX", "nvcc")
+    subprocess.run([nvcc, *options, Path(__file__).with_name("calls.cu"), "-o", f"{folder}/calls.so"], check=True)
     ctypes.CDLL(f"{folder}/calls.so").call_all(called)
 rows = (f" {json.dumps(name)}: {json.dumps(sorted(calls))}" for name, calls in seen.items() if name)
 print("{\n" + ",\n".join(rows) + "\n}")

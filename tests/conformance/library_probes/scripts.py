@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 from cuda.bindings import runtime
-from libraries import Buffer, UniqueId, api, check, create
+from libraries import Buffer, UniqueId, api, check, create, new_stream
 from values import DTYPES, listed, sample
 
 SCRIPTS = {}
@@ -27,10 +27,6 @@ def script(*variants):
 
 def cell(dtype="i8", value=0):
     return np.full(1, value, dtype)
-
-
-def new_stream():
-    return int(check(runtime.cudaStreamCreateWithFlags(runtime.cudaStreamNonBlocking)))
 
 
 # Handles.

@@ -12,8 +12,13 @@ from pathlib import Path
 
 import numpy as np
 from cuda.bindings import driver as cu
-from cuda.bindings import nvrtc
+from cuda.bindings import nvrtc  # noqa: F401
 from cuda.bindings import runtime as rt
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "support"))
+
+from calls import compile_image, ok
+from calls import struct as new_struct
 
 SOURCE = b"""
 __device__ int counter = 41;
@@ -84,22 +89,14 @@ def see_all(result, case=None):
     note(_label(case), result)
 
 
-def ok(result):
-    assert int(result[0]) == 0, result
-    return result[1] if len(result) > 1 else None
-
-
 def struct(kind, /, **fields):
-    """A double underscore reaches into a field."""
-    made = kind()
-    for path, value in fields.items():
-        *outer, name = path.split("__")
-        target = made
-        for step in outer:
-            target = getattr(target, step)
-        setattr(target, name, value)
-    _alive.append(made)
+    _alive.append(made := new_struct(kind, **fields))
     return made
+
+
+def newest(name, module=rt):
+    """CUDA 12 has the present form of some functions under a suffix."""
+    return getattr(module, f"{name}_v2", getattr(module, name))
 
 
 def image(architecture="compute_75"):
@@ -107,13 +104,7 @@ def image(architecture="compute_75"):
 
 
 def compile_for(architecture):
-    """PTX for a compute_ architecture, machine code alone for an sm_ one."""
-    program = ok(nvrtc.nvrtcCreateProgram(SOURCE, b"probe.cu", 0, [], []))
-    ok(nvrtc.nvrtcCompileProgram(program, 1, [f"-arch={architecture}".encode()]))
-    kind = "PTX" if architecture.startswith("compute") else "CUBIN"
-    data = b" " * ok(getattr(nvrtc, f"nvrtcGet{kind}Size")(program))
-    ok(getattr(nvrtc, f"nvrtcGet{kind}")(program, data))
-    return data
+    return compile_image(SOURCE, f"-arch={architecture}")
 
 
 def module():

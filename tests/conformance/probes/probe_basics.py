@@ -1,9 +1,7 @@
 """What CUDA answers when things go wrong."""
 
-import threading
-
 import numpy as np
-from harness import D2H, GLOBAL, H2D, HUGE, cu, image, kernel, launch, ok, probe, read, rt, see
+from harness import D2H, GLOBAL, H2D, HUGE, cu, image, kernel, launch, ok, on_thread, probe, read, rt, see
 
 
 @probe
@@ -26,9 +24,7 @@ def out_of_memory_is_not_sticky():
 @probe
 def last_error_is_per_thread():
     see(rt.cudaMalloc(HUGE))
-    other = threading.Thread(target=lambda: see(rt.cudaGetLastError()))
-    other.start()
-    other.join()
+    on_thread(lambda: see(rt.cudaGetLastError()))
     see(rt.cudaGetLastError())
 
 

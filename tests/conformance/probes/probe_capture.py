@@ -14,6 +14,7 @@ from harness import (
     host_int,
     kernel,
     launch,
+    newest,
     ok,
     on_thread,
     pageable,
@@ -243,7 +244,7 @@ def a_graph_reads_host_memory_when_it_runs():
 def capturing_into_a_graph():
     function, pointer, graph, handle = kernel("add"), zeros(), ok(rt.cudaGraphCreate(0)), stream()
     first = ok(rt.cudaGraphAddEmptyNode(graph, None, 0))
-    update = getattr(rt, "cudaStreamUpdateCaptureDependencies_v2", rt.cudaStreamUpdateCaptureDependencies)
+    update = newest("cudaStreamUpdateCaptureDependencies")
     see(update(handle, [first], None, 1, 0))
     see(rt.cudaStreamBeginCaptureToGraph(handle, graph, [first], None, 1, RELAXED))
     ok(launch(function, pointer, stream=handle))

@@ -1,6 +1,22 @@
 """Conditional nodes of graphs, and the memory that graphs hold."""
 
-from harness import RELAXED, cu, kernel, kernel_node, launch, ok, probe, read, rt, run, see, stream, struct, zeros
+from harness import (
+    RELAXED,
+    cu,
+    kernel,
+    kernel_node,
+    launch,
+    newest,
+    ok,
+    probe,
+    read,
+    rt,
+    run,
+    see,
+    stream,
+    struct,
+    zeros,
+)
 
 IF, WHILE, SWITCH = range(3)
 ASSIGN_DEFAULT = 1
@@ -24,7 +40,7 @@ def graph_and_handle(default=0, flags=ASSIGN_DEFAULT):
 
 
 def add_node(graph, parameters, after=()):
-    return getattr(cu, "cuGraphAddNode_v2", cu.cuGraphAddNode)(graph, list(after), None, len(after), parameters)
+    return newest("cuGraphAddNode", cu)(graph, list(after), None, len(after), parameters)
 
 
 def conditional(handle, kind, size=1):

@@ -13,6 +13,7 @@ from harness import (
     kernel,
     kernel_node,
     launch,
+    newest,
     ok,
     pageable,
     pool_properties,
@@ -25,11 +26,6 @@ from harness import (
     struct,
     zeros,
 )
-
-
-def newest(name):
-    """CUDA 12 has the form with edge data under a suffix."""
-    return getattr(rt, f"{name}_v2", getattr(rt, name))
 
 
 def new_graph():

@@ -13,6 +13,7 @@ from harness import (
     kernel,
     launch,
     module,
+    newest,
     ok,
     pageable,
     physical,
@@ -198,9 +199,7 @@ def advice_on_managed_memory():
         struct(rt.cudaMemLocation, type=rt.cudaMemLocationType(kind), id=ordinal)
         for kind, ordinal in ((1, 0), (2, 0), (1, 99))
     )
-    advise, prefetch = (
-        getattr(rt, name + "_v2", getattr(rt, name)) for name in ("cudaMemAdvise", "cudaMemPrefetchAsync")
-    )
+    advise, prefetch = newest("cudaMemAdvise"), newest("cudaMemPrefetchAsync")
     for advice, location in (2, gpu), (1, gpu), (3, cpu), (3, gpu), (5, gpu), (4, gpu), (3, absent):
         see(advise(pointer, 4096, rt.cudaMemoryAdvise(advice), location))
         for which in 1, 2, 3:

@@ -12,6 +12,7 @@ from harness import (
     event,
     kernel,
     launch,
+    newest,
     ok,
     pageable,
     probe,
@@ -117,7 +118,7 @@ def marks_on_managed_memory():
         see_all(cu.cuPointerGetAttribute(synchronous, pointer), value)
     for kind in 2, 1:
         location = struct(rt.cudaMemLocation, type=rt.cudaMemLocationType(kind))
-        ok(getattr(rt, "cudaMemAdvise_v2", rt.cudaMemAdvise)(pointer, 4096, rt.cudaMemoryAdvise(5), location))
+        ok(newest("cudaMemAdvise")(pointer, 4096, rt.cudaMemoryAdvise(5), location))
     see_all(rt.cudaMemRangeGetAttribute(12, rt.cudaMemRangeAttribute(3), pointer, 4096))
 
 
