@@ -1,14 +1,13 @@
 """What a trial of a small C++ program costs on the simulator, beside a cold start of it and a trial on a GPU."""
 
-import os
-import shutil
 import subprocess
 import sys
-import sysconfig
 import time
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+
+from common import NVCC
 
 from faultcuda._intercept.native.library import RUNTIME_STAND_IN
 from faultcuda._options import Options
@@ -20,7 +19,6 @@ from faultcuda._runners.setup import prepare
 from faultcuda._sweep import Request
 
 SOURCE = Path(__file__).parents[1] / "examples" / "cpp" / "leaky_gather.cu"
-NVCC = shutil.which("nvcc", path=f"{sysconfig.get_path('purelib')}/nvidia/cu13/bin:{os.environ['PATH']}")
 LAST_CALL = Request(("destroy=unloading,nth=4,times=1",))  # so that a trial does all of the program's work
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from common import build_fake_driver
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from faultcuda._faults import parse_spec
@@ -30,13 +31,7 @@ with TemporaryDirectory() as name, TemporaryDirectory() as traces:
     folder = Path(name)
     subprocess.run(["cc", "-O2", HERE / "native" / "blas.c", "-ldl", "-o", "blas"], cwd=folder, check=True)
     if not isinstance(find_gpu(), Gpu):
-        driver = [
-            "-Wl,-Bsymbolic,-soname,libcuda.so.1",
-            HERE.parent / "tests/native/fake_driver.c",
-            "-o",
-            "libcuda.so.1",
-        ]
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", *driver], cwd=folder, check=True)
+        build_fake_driver(folder, "-O2")
         os.environ["LD_LIBRARY_PATH"] = name
     shim = native.environment(Path(traces), parse_spec("cusolver=oom").faults, "gpu", False)
     for kind, unit, rounds in ("call", "ns", 2), ("load", "ms", 15):

@@ -8,6 +8,8 @@ from pathlib import Path
 from shutil import which
 from tempfile import TemporaryDirectory
 
+from common import build_fake_driver
+
 from faultcuda._runners.devices import Gpu, find_gpu
 
 HERE = Path(__file__).parent / "native"
@@ -74,8 +76,7 @@ def training():
 
 with TemporaryDirectory() as name:
     folder = Path(name)
-    driver = "-Wl,-Bsymbolic,-soname,libcuda.so.1", FAKE / "fake_driver.c", "-o", "libcuda.so.1"
-    compile_in(folder, "-O2", "-shared", "-fPIC", *driver)
+    build_fake_driver(folder, "-O2")
     compile_in(folder, "-O0", f"-I{FAKE}", HERE / "calls.c", "libcuda.so.1", "-pthread", "-o", "calls")
     over_the_fake_driver(folder)
     if isinstance(find_gpu(), Gpu):

@@ -5,16 +5,15 @@ Give the numbers of tests as arguments. The default is 200 and 2,000, which take
 
 import json
 import os
-import shutil
 import subprocess
 import sys
-import sysconfig
 import time
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-NVCC = shutil.which("nvcc", path=f"{sysconfig.get_path('purelib')}/nvidia/cu13/bin:{os.environ['PATH']}")
+from common import NVCC
+
 SUITE = """
 #include <gtest/gtest.h>
 

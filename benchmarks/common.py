@@ -1,4 +1,4 @@
-"""How the benchmarks start pytest and count its trials."""
+"""What the benchmarks share: how they start pytest and count its trials, and how the tests compile."""
 
 import json
 import os
@@ -8,6 +8,12 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
+
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+
+from building import NVCC, build_fake_driver
+
+__all__ = ["NVCC", "build_fake_driver", "count_trials", "run_pytest"]
 
 
 class Run(NamedTuple):
