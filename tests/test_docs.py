@@ -5,11 +5,12 @@ import os
 import re
 import subprocess
 import sys
-from importlib.metadata import PackageNotFoundError, entry_points, files
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import pytest
-from children import environment
+from building import PYPI_NVCC, Toolkit, needs_header
+from children import run_shell
 
 from faultcuda._catalog import bindings
 
@@ -21,33 +22,19 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 def nvcc_variables(folder):
     """Return the environment in which `nvcc` is PyPI's, and finds the shared runtime."""
-    try:
-        nvcc = next(Path(each.locate()) for each in files("nvidia-cuda-nvcc") if each.name == "nvcc")
-    except PackageNotFoundError:
-        pytest.skip("needs nvcc from PyPI")
-    if bindings.modules()[1].CUDA_VERSION < 13000:
-        pytest.skip("needs cuda-bindings 13")
-    libraries = nvcc.parents[1] / "lib"
-    if not (link := folder / "libcudart.so").exists():
-        link.symlink_to(libraries / "libcudart.so.13")
-    return {
-        "PATH": f"{nvcc.parent}:{os.environ['PATH']}",
-        "LIBRARY_PATH": f"{libraries}:{folder}",
-        "LD_RUN_PATH": str(libraries),
-    }
+    if not PYPI_NVCC or bindings.major_version() < 13:
+        pytest.skip("needs nvcc from PyPI and cuda-bindings 13")
+    return Toolkit(folder).variables | {"PATH": f"{Path(PYPI_NVCC).parent}:{os.environ['PATH']}"}
 
 
 def assert_prints(command, shown, folder):
-    variables = environment("sim", PYTEST_DISABLE_PLUGIN_AUTOLOAD="", PYTEST_ADDOPTS=ONLY_OUR_PLUGIN)
+    variables = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "", "PYTEST_ADDOPTS": ONLY_OUR_PLUGIN}
     if command.startswith("nvcc "):
         variables |= nvcc_variables(folder)
-    if (
-        "-lgtest" in command
-        and subprocess.run("c++ -E -xc++ -include gtest/gtest.h /dev/null", shell=True, capture_output=True).returncode
-    ):
-        pytest.skip("needs GoogleTest")
-    done = subprocess.run(f"{command} 2>&1", shell=True, cwd=folder, env=variables, capture_output=True, text=True)
-    assert shown or done.returncode == 0, done.stdout
+    if "-lgtest" in command:
+        needs_header("gtest/gtest.h")
+    done = run_shell(folder, "sim", f"{command} 2>&1", **variables)
+    assert shown or done.status == 0, done.stdout
     patterns = [re.escape(line).replace(r"\.\.\.", ".*") + "$" for line in shown]
     pytest.LineMatcher(done.stdout.splitlines()).re_match_lines(patterns)
 

@@ -12,11 +12,11 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 def test_each_bug_is_caught_before_its_fix_and_not_after(device):
     child = run_pytest(EXAMPLES, device, "founding_bugs")
-    assert {test.partition("::test_")[2]: kinds for test, kinds in child.kinds().items() if kinds} == {
-        "late_destructor_is_quiet[before]": {"destructor-raised"},
-        "rejected_launch_is_reported[before]": {"swallowed"},
-        "rejected_launch_frees_its_temporaries[before]": {"leak"},
-        "singular_matrix_frees_the_solver[before]": {"leak"},
+    assert child.flawed() == {
+        "test_late_destructor_is_quiet[before]": {"destructor-raised"},
+        "test_rejected_launch_is_reported[before]": {"swallowed"},
+        "test_rejected_launch_frees_its_temporaries[before]": {"leak"},
+        "test_singular_matrix_frees_the_solver[before]": {"leak"},
     }
     assert "4 failed, 4 passed" in child.stdout
     assert "CudartUnloading" in child.test("quiet[before]")["findings"][0]["message"]

@@ -2,12 +2,12 @@
 
 import re
 import shutil
-import subprocess
 import sys
 from importlib.metadata import PackageNotFoundError, files
 from pathlib import Path
 
 import pytest
+from children import run_python
 
 import faultcuda
 from faultcuda._catalog import DRIVER, RUNTIME, bindings, describe, library_of, status_error, status_members
@@ -50,7 +50,8 @@ def test_a_new_module_adds_its_functions_handles_and_errors(tmp_path):
     unneeded = shutil.ignore_patterns("*.so", "ptx")
     shutil.copytree(Path(faultcuda.__file__).parent, tmp_path / "faultcuda", ignore=unneeded)
     (tmp_path / "faultcuda/_catalog/libraries/toy.py").write_text(MODULE)
-    subprocess.run([sys.executable, "-c", SCRIPT], cwd=tmp_path, check=True)
+    done = run_python(tmp_path, "sim", "-c", SCRIPT)
+    assert done.status == 0, done.stderr
 
 
 @pytest.mark.parametrize("library", [DRIVER, RUNTIME], ids=lambda each: each.name)

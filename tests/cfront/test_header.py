@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from children import run_faultcuda
+from children import errors
 
 from faultcuda._errors import UsageError
 from faultcuda._faults import parse_spec
@@ -62,10 +62,10 @@ def test_scopes_fail_the_calls_that_they_select(scopes, cli):
 
 def test_a_leak_on_the_injected_path_and_a_fault_that_never_fires_are_findings(scopes, cli):
     done = cli("run", scopes, "leaky", "idle")
-    errors = {each["kind"]: each["message"] for each in done.report["findings"] if each["severity"] == "error"}
-    assert (done.status, errors.keys()) == (1, {"leak", "not-fired"})
-    assert errors["leak"].startswith("24 bytes")
-    assert errors["not-fired"] == "copy=unknown matched no call"
+    messages = {each["kind"]: each["message"] for each in errors(done)}
+    assert (done.status, messages.keys()) == (1, {"leak", "not-fired"})
+    assert messages["leak"].startswith("24 bytes")
+    assert messages["not-fired"] == "copy=unknown matched no call"
 
 
 def test_it_throws_without_faultcuda(scopes):
@@ -79,7 +79,7 @@ def test_a_sticky_error_ends_with_its_scope(scopes, cli):
 
 
 @pytest.mark.slow
-def test_a_fault_in_a_program_that_never_calls_cuda_is_not_fired(tmp_path, device, include_flag):
+def test_a_fault_in_a_program_that_never_calls_cuda_is_not_fired(tmp_path, cli, include_flag):
     """It is also the strictest build: plain C++, every warning, and not position-independent."""
     (tmp_path / "idle.cpp").write_text('#include <faultcuda.hpp>\nint main() { faultcuda::inject fault("any=oom"); }\n')
     flags = [
@@ -94,5 +94,5 @@ def test_a_fault_in_a_program_that_never_calls_cuda_is_not_fired(tmp_path, devic
         "-no-pie",
     ]
     subprocess.run(["c++", *flags, include_flag, "idle.cpp", "-ldl", "-o", "idle"], cwd=tmp_path, check=True)
-    done = run_faultcuda(tmp_path, device, "run", "--", "./idle")
+    done = cli("run", "./idle")
     assert (done.status, done.kinds()) == (1, {"./idle": {"not-fired"}})

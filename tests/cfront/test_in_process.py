@@ -6,7 +6,7 @@ from pathlib import Path
 from textwrap import dedent
 
 import pytest
-from children import run_pytest
+from children import errors, run_pytest
 from cuda.bindings import driver, runtime
 
 from faultcuda import inject
@@ -107,8 +107,8 @@ def test_an_extension_is_swept_under_pytest(script, library, tmp_path, device):
         "test_extension.py",
     )
     done = run_pytest(tmp_path, device, name, "--faultcuda-sweep")
-    findings = [each for each in done.report["findings"] if each["severity"] == "error"]
-    assert [(each["kind"], Path(each["site"]).name) for each in findings] == [("leak", "library.cu:10")], done.stdout
+    found = [(each["kind"], Path(each["site"]).name) for each in errors(done)]
+    assert found == [("leak", "library.cu:10")], done.stdout
 
 
 def test_an_unmodelled_call_is_named_and_is_no_finding(script, tmp_path):
@@ -166,5 +166,5 @@ def test_a_trial_that_an_extension_aborts_is_a_finding(toolkit, tmp_path, device
     test = f"import ctypes\ndef test_it():\n    assert not ctypes.CDLL({str(extension)!r}).{word}()\n"
     (tmp_path / "test_it.py").write_text(test)
     done = run_pytest(tmp_path, device, "--faultcuda-sweep")
-    assert list(done.kinds().values()) == [expected], done.stdout
+    assert done.only_kinds() == expected, done.stdout
     assert {each["verdict"] for each in done.report["coverage"]["sites"]} <= {"survived", "failed"}

@@ -4,20 +4,16 @@ from operator import contains
 from pathlib import Path
 
 import pytest
-from children import replay
+from children import errors, replay
 
 pytestmark = pytest.mark.slow
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def errors(done):
+def located(done):
     """Each error finding's kind, with the text of the lines where the call failed and where the cause lies."""
-    return sorted(
-        (each["kind"], source(each["site"]), source(each["cause"][0]["site"]))
-        for each in done.report["findings"]
-        if each["severity"] == "error"
-    )
+    return sorted((each["kind"], source(each["site"]), source(each["cause"][0]["site"])) for each in errors(done))
 
 
 def source(site):
@@ -27,7 +23,7 @@ def source(site):
 
 def has(done, *expected):
     """Whether the errors are just these, each given by a part of each of the three texts."""
-    found = errors(done)
+    found = located(done)
     return len(found) == len(expected) and all(any(all(map(contains, f, parts)) for f in found) for parts in expected)
 
 
@@ -82,7 +78,7 @@ def test_thrust_gives_the_right_answer_and_can_be_swept(toolkit, cli):
     done = cli("sweep", program, "100000", options=["--max-trials=8"])
     result = done.test("100000")
     assert (result["trials"], result["notes"]) == (8, [])
-    assert [each for each in result["findings"] if each["severity"] == "error"] == []
+    assert errors(result) == []
     # device_vector's destructor throws when cudaFree fails, which is Thrust's own affair.
     done = cli("run", program, "10", options=["--inject=destroy=unloading"])
     [crash] = done.report["findings"]
@@ -90,7 +86,6 @@ def test_thrust_gives_the_right_answer_and_can_be_swept(toolkit, cli):
     assert crash["owner"].startswith(("nvidia-cuda-cccl", "thrust"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("line", "severity"), [(15, "warning"), (11, "error")])
 def test_an_error_that_is_lost_around_thrust_belongs_to_whoever_lost_it(toolkit, cli, line, severity):
     program = toolkit.build("thrust_minimum", "-g", "-arch=sm_90", "thrust_minimum.cu")

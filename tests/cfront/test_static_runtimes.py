@@ -4,12 +4,11 @@ import os
 import platform
 import re
 import subprocess
-import sys
 from pathlib import Path
 from shutil import which
 
 import pytest
-from children import run
+from children import run_python
 
 import faultcuda
 from faultcuda._catalog.signatures.__main__ import fetch
@@ -92,8 +91,8 @@ def test_a_stripped_binary_with_kernels_is_not_redirected(parts, tmp_path):
 def test_an_extension_that_python_opens(parts, tmp_path):
     script = "import ctypes, faultcuda\nwith faultcuda.inject(copy='invalid_value', nth=2):\n"
     script += f"    print(*map(ctypes.CDLL({str(parts[1])!r}).opened, [1, 2, 3]))"
-    variables = os.environ | {"FAULTCUDA_DEVICE": "sim"}
-    assert subprocess.check_output([sys.executable, "-c", script], env=variables, text=True, timeout=60) == "41 -1 -1\n"
+    done = run_python(tmp_path, "sim", "-c", script)
+    assert (done.status, done.stdout) == (0, "41 -1 -1\n"), done.stderr
 
 
 @pytest.mark.slow
@@ -103,7 +102,7 @@ def test_one_that_came_before_faultcuda_is_not_said_to_be_stripped(toolkit, tmp_
     (tmp_path / "early.py").write_text(f"import ctypes\nlibrary = ctypes.CDLL({str(late)!r})")
     (tmp_path / "test_early.py").write_text("import early\ndef test_it(): assert not early.library.call()")
     script = "import early, pytest; pytest.main(['-p', 'faultcuda', '--faultcuda-sweep', 'test_early.py'])"
-    done = run(tmp_path, "sim", lambda _: [sys.executable, "-c", script])
+    done = run_python(tmp_path, "sim", "-c", script)
     assert ("late.so has a statically linked" in done.stdout, "loaded before" in done.stdout) == (True, True)
 
 

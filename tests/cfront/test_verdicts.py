@@ -1,6 +1,7 @@
 """Small programs that are right or wrong by one line, chosen by their argument."""
 
 import pytest
+from children import errors, findings
 
 from faultcuda._catalog import driver_calls
 from faultcuda._intercept.native.library import STAND_IN
@@ -9,7 +10,7 @@ from faultcuda._intercept.native.library import STAND_IN
 @pytest.mark.parametrize(("word", "expected"), [("forget", {"stale-error"}), ("clear", set())])
 def test_a_fallback_must_clear_the_last_error(toolkit, cli, word, expected):
     done = cli("sweep", toolkit.build("fallback", "-g", "-O2", "fallback.cu"), word, on="sim")
-    assert list(done.kinds().values()) == [expected]
+    assert done.only_kinds() == expected
     [launch] = [each for each in done.report["coverage"]["sites"] if "Launch" in each["function"]]
     assert launch["site"].endswith("fallback.cu:16")
 
@@ -19,19 +20,19 @@ def test_a_fallback_must_clear_the_last_error(toolkit, cli, word, expected):
 )
 def test_what_is_left_as_a_program_ends(toolkit, cli, way, leaks):
     done = cli("sweep", toolkit.build("endings", "-g", "endings.cu"), way, on="sim")
-    assert [each["severity"] for each in done.report["findings"] if each["kind"] == "leak"] == leaks
+    assert [each["severity"] for each in findings(done, kind="leak")] == leaks
 
 
 @pytest.mark.parametrize(("way", "expected"), [("capture-returns", {"unrecovered"}), ("capture-exits", set())])
 def test_an_open_capture_is_no_bug_of_a_program_that_exits_on_the_spot(toolkit, cli, way, expected):
     done = cli("sweep", toolkit.build("endings", "-g", "endings.cu"), way, on="sim")
-    assert list(done.kinds().values()) == [expected]
+    assert done.only_kinds() == expected
 
 
 def errors_of_evidence(toolkit, cli, *words):
     done = cli("sweep", toolkit.build("evidence", "-g", "evidence.cu"), *words)
     assert done.report["tests"][0]["trials"]
-    return [each for each in done.report["findings"] if each["severity"] == "error"]
+    return errors(done)
 
 
 @pytest.mark.parametrize(
@@ -76,4 +77,4 @@ def test_correct_ways_to_report_a_failure(toolkit, cli, case):
 def test_a_destructor_may_ignore_that_it_cannot_restore_a_context(toolkit, cli, words, severity):
     program = toolkit.build("context_guard", "-g", "context_guard.cu", STAND_IN)
     done = cli("sweep", program, *words, options=["--inject=cuCtxPopCurrent=unloading"], on="sim")
-    assert [each["severity"] for each in done.report["findings"] if each["kind"] == "swallowed"] == [severity]
+    assert [each["severity"] for each in findings(done, kind="swallowed")] == [severity]

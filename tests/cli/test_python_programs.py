@@ -18,26 +18,21 @@ def faultcuda_on(tmp_path, device):
     return run
 
 
-def kinds(child):
-    [found] = child.kinds().values()
-    return found
-
-
 def test_without_faults_the_program_s_output_and_status_pass_through(faultcuda_on, device):
     child = faultcuda_on("print(lib.scoped(data), end=''); sys.exit(7)", "run")
-    assert (child.status, child.stdout, kinds(child), child.report["device"]) == (7, "[0 2 4 6]", set(), device)
+    assert (child.status, child.stdout, child.only_kinds(), child.report["device"]) == (7, "[0 2 4 6]", set(), device)
     assert child.report["tests"][0]["id"] == shlex.join([sys.executable, "it's.py"])
 
 
 def test_a_fault_that_is_handled_is_no_finding(faultcuda_on):
     child = faultcuda_on("print(lib.falls_back_to_cpu(data))", "run", "--inject", "malloc=oom")
-    assert (child.status, child.stdout, kinds(child)) == (0, "[0 2 4 6]\n", set())
+    assert (child.status, child.stdout, child.only_kinds()) == (0, "[0 2 4 6]\n", set())
 
 
 def test_a_finding_turns_status_0_into_1(faultcuda_on, tmp_path, device):
     source = "try: lib.frees_at_the_tail(data)\nexcept lib.GpuError: pass"
     child = faultcuda_on(source, "run", "--inject=launch=no_kernel_image")
-    assert (child.status, kinds(child)) == (1, {"leak"})
+    assert (child.status, child.only_kinds()) == (1, {"leak"})
     again = replay(tmp_path, device, child.report["findings"][0])
     assert (again.status, "leak: 16 bytes" in again.stderr) == (1, True)
 
@@ -45,7 +40,7 @@ def test_a_finding_turns_status_0_into_1(faultcuda_on, tmp_path, device):
 @pytest.mark.parametrize(("owner", "expected"), [("GuardedStream", {"destructor-raised"}), ("QuietStream", set())])
 def test_exit_reaches_a_global_owner(faultcuda_on, owner, expected):
     child = faultcuda_on(f"stream = lib.{owner}()", "run", "--inject=exit=unloading")
-    assert (child.status, kinds(child), child.report["tests"][0]["fired"]) == (len(expected), expected, 1)
+    assert (child.status, child.only_kinds(), child.report["tests"][0]["fired"]) == (len(expected), expected, 1)
 
 
 def test_the_processes_that_it_starts_are_faulted_too(faultcuda_on):
@@ -58,7 +53,7 @@ def test_the_processes_that_it_starts_are_faulted_too(faultcuda_on):
 
 def test_a_signal_is_a_crash(faultcuda_on):
     child = faultcuda_on("import os\nif rt.cudaMalloc(8)[0]: os.abort()", "run", "--inject=malloc=oom")
-    assert (child.status, kinds(child)) == (128 + 6, {"crash"})
+    assert (child.status, child.only_kinds()) == (128 + 6, {"crash"})
 
 
 @pytest.mark.parametrize(
@@ -73,7 +68,7 @@ def test_a_signal_is_a_crash(faultcuda_on):
 @pytest.mark.slow
 def test_a_sweep_judges_a_program(faultcuda_on, tmp_path, device, source, expected):
     child = faultcuda_on(source, "sweep")
-    assert (child.status, kinds(child), child.stdout) == (len(expected), expected, "")
+    assert (child.status, child.only_kinds(), child.stdout) == (len(expected), expected, "")
     if expected:
         assert "swallowed: " in replay(tmp_path, device, child.report["findings"][0]).stderr
 
@@ -102,4 +97,5 @@ Watch.live = lambda watch: (count(watch), gc.collect())[0]
 """
     )
     done = run_faultcuda(tmp_path, device, "run", "--inject=malloc=oom,nth=2", "--", sys.executable, "cycle.py")
+    assert (done.status, done.report["tests"][0]["fired"]) == (0, 1), done.stderr
     assert [each["kind"] for each in done.report["findings"] if each["kind"] != "late-release"] == []

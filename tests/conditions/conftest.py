@@ -1,17 +1,15 @@
 """Programs in both languages, each with a bug and a correct look-alike."""
 
 import os
+import shutil
 from pathlib import Path
-from runpy import run_path
 
 import pytest
+from building import cli, toolkit  # noqa: F401
 
 from faultcuda._intercept.native import library
 from faultcuda._options import Options
 from faultcuda._runners.command import simulator
-
-_cfront = run_path(str(Path(__file__).parents[1] / "cfront" / "conftest.py"))
-toolkit, cli = _cfront["toolkit"], _cfront["cli"]
 
 
 @pytest.fixture(scope="session")
@@ -19,8 +17,17 @@ def programs():
     return Path(__file__).with_name("programs")
 
 
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, programs):
+    """A copy of the Python programs, outside the reach of this project's pytest settings."""
+    folder = tmp_path_factory.mktemp("conditions")
+    for path in programs.glob("*.py"):
+        shutil.copy(path, folder)
+    return folder
+
+
 @pytest.fixture(scope="session")
-def build_host_code(toolkit, programs):
+def build_host_code(toolkit, programs):  # noqa: F811
     """A file with no kernel compiles much faster as C++."""
 
     def build(name, source):

@@ -1,10 +1,9 @@
 """Every process of a run is followed, and CUDA refuses the calls of a child that was forked after it had started."""
 
-import shutil
 import sys
 
 import pytest
-from children import replay, run_pytest
+from children import errors, replay, run_pytest
 
 BUGS = {
     "test_raises": ("crash", {"staged"}),
@@ -16,20 +15,9 @@ BUGS = {
 CORRECT = ["test_handles", "test_fails_for_another_reason", "test_death_test", "[term]", "[kill]", "test_execs"]
 
 
-def errors(findings):
-    return [each for each in findings if each["severity"] == "error"]
-
-
 @pytest.fixture(scope="module")
 def forks(build_host_code):
     return build_host_code("forks", "forks.cu")
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory, programs):
-    folder = tmp_path_factory.mktemp("loaders")
-    shutil.copy(programs / "loaders.py", folder)
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +27,7 @@ def swept(folder, device):
 
 @pytest.mark.parametrize("name", BUGS)
 def test_a_python_child_that_gives_up_on_a_refused_call(swept, blamed, name):
-    [finding] = errors(swept.test(name)["findings"])
+    [finding] = errors(swept.test(name))
     kind, lines = BUGS[name]
     assert (finding["kind"], finding["fault"]) == (kind, "")
     assert lines <= blamed(finding)
@@ -57,15 +45,14 @@ def test_a_failure_that_the_test_asserts_is_a_warning(swept):
     assert (finding["kind"], finding["severity"]) == ("crash", "warning")
 
 
-def test_a_worker_that_has_started_cuda_is_not_held_against_an_early_fork(gpu, programs, folder):
-    shutil.copy(programs / "early_fork.py", folder)
+def test_a_worker_that_has_started_cuda_is_not_held_against_an_early_fork(gpu, folder):
     done = run_pytest(folder, "gpu", "--faultcuda-sweep", "--faultcuda-max-trials=1", "early_fork.py", **gpu)
     assert [each for each in done.report["findings"] if "forked child" in each["message"]] == []
     assert done.test("starts_cuda")["trials"]
 
 
 def test_the_finding_replays(swept, folder, device):
-    done = replay(folder, device, errors(swept.test("test_aborts")["findings"])[0])
+    done = replay(folder, device, errors(swept.test("test_aborts"))[0])
     assert done.status == 1
     assert "a forked child died of SIGABRT" in done.stdout
 
@@ -74,19 +61,19 @@ def test_a_child_that_an_extension_forks(build_host_code, folder, device):
     library = build_host_code("forks.so", "forks.cu")
     arguments = "--faultcuda-sweep", "--faultcuda-max-trials=1", "loaders.py::test_extension"
     done = run_pytest(folder, device, *arguments, FORKS_LIBRARY=str(library))
-    [finding] = errors(done.report["findings"])
+    [finding] = errors(done)
     assert "a forked child died of SIGABRT" in finding["message"]
 
 
 @pytest.mark.parametrize(("way", "kinds"), [("strict", {"destructor-raised"}), ("lenient", set())])
 def test_a_python_child_drops_what_it_inherited_as_it_exits(cli, programs, way, kinds):
     done = cli("run", sys.executable, programs / "loaders.py", way)
-    assert list(done.kinds().values()) == [kinds]
+    assert done.only_kinds() == kinds
 
 
 def test_a_cpp_child_that_gives_up_on_a_refused_call(cli, forks, blamed, device):
     done = cli("sweep", forks, "refused", options=["--max-trials=1"])
-    [finding] = errors(done.report["findings"])
+    [finding] = errors(done)
     assert (done.status, finding["kind"]) == (1, "crash")
     assert "CUDA had started before the fork" in finding["evidence"]
     # NVIDIA's runtime may refuse the call without asking the driver.
@@ -95,13 +82,13 @@ def test_a_cpp_child_that_gives_up_on_a_refused_call(cli, forks, blamed, device)
 
 def test_correct_cpp_children(cli, forks):
     done = cli("sweep", forks, "correct")
-    assert (done.status, errors(done.report["findings"])) == (0, [])
+    assert (done.status, errors(done)) == (0, [])
 
 
 def test_a_cpp_child_that_was_forked_early_has_cuda_and_its_faults(cli, forks):
     assert cli("run", forks, "before_cuda").report["findings"] == []
     done = cli("run", forks, "before_cuda", options=["--inject=malloc=oom"])
-    [finding] = errors(done.report["findings"])
+    [finding] = errors(done)
     assert (finding["kind"], finding["evidence"]) == ("crash", "the call was failed in that process")
 
 
@@ -109,5 +96,5 @@ def test_a_cpp_child_that_was_forked_early_has_cuda_and_its_faults(cli, forks):
 def test_a_python_child_that_was_started_early_gets_the_faults(cli, programs, method):
     command = sys.executable, programs / "early_fork.py", method
     done = cli("run", *command, options=["--inject=malloc=oom"])
-    [finding] = errors(done.report["findings"])
+    [finding] = errors(done)
     assert "died of SIGABRT" in finding["message"]

@@ -1,15 +1,9 @@
 """On a GPU, streams=late holds a stream back with a host function."""
 
-import shutil
-
 import pytest
-from children import run_faultcuda, run_pytest
+from children import errors, run_faultcuda, run_pytest
 
 LATE = "--inject=streams=late"
-
-
-def fragile(report):
-    return [each for each in report["findings"] if each["kind"] == "fragile" and each["severity"] == "error"]
 
 
 @pytest.fixture(scope="module")
@@ -17,17 +11,10 @@ def held(toolkit, programs):
     return toolkit.build("held", "-g", "-arch=sm_90", programs / "held.cu")
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory, programs):
-    folder = tmp_path_factory.mktemp("held")
-    shutil.copy(programs / "held.py", folder)
-    return folder
-
-
 @pytest.mark.parametrize(("scenario", "lines"), [("poll", {"uploaded"}), ("overtake", {"filled", "downloaded"})])
 def test_a_cpp_program_that_does_not_wait(gpu, held, folder, blamed, scenario, lines):
     done = run_faultcuda(folder, "gpu", "run", LATE, "--timeout=10", "--", held, scenario, **gpu)
-    [finding] = fragile(done.report)
+    [finding] = errors(done, kind="fragile")
     assert (done.report["device"], blamed(finding)) == ("gpu", lines)
     assert "exited with status 1" in finding["details"]
 
@@ -39,7 +26,7 @@ def test_a_cpp_program_that_waits(gpu, held, folder):
 
 def test_python(gpu, folder, blamed):
     done = run_pytest(folder, "gpu", "held.py", **gpu)
-    assert {each["test"]: blamed(each) for each in fragile(done.report)} == {
+    assert {each["test"]: blamed(each) for each in errors(done, kind="fragile")} == {
         "held.py::test_refill[False]": {"uploaded", "finished"},
         "held.py::test_read[False]": {"downloaded", "read"},
     }
@@ -50,7 +37,7 @@ def test_python_with_no_native_shim(gpu, folder):
     (folder / "early.py").write_text("import ctypes\nctypes.CDLL('libcuda.so.1')\n")
     done = run_pytest(folder, "gpu", "held.py", **gpu | {"PYTEST_ADDOPTS": "-p early"})
     assert "CUDA was loaded before faultcuda" in done.stdout
-    assert [each["test"] for each in fragile(done.report)] == [
+    assert [each["test"] for each in errors(done, kind="fragile")] == [
         "held.py::test_refill[False]",
         "held.py::test_read[False]",
     ]
@@ -64,4 +51,4 @@ def test_a_race_is_named_though_it_has_failed_a_run_by_itself(gpu, held, tmp_pat
     passes_once = f'echo >> runs; {held} {scenario} && test "$(wc -l < runs)" = 1'
     done = run_faultcuda(tmp_path, "gpu", "sweep", "--", "sh", "-c", passes_once, **gpu)
     assert "it passes only once" in done.stderr
-    assert (done.status, [blamed(each) for each in fragile(done.report)]) == (1, lines)
+    assert (done.status, [blamed(each) for each in errors(done, kind="fragile")]) == (1, lines)

@@ -1,10 +1,9 @@
 """Under `streams=late`, a race fails its test and is named by both its lines. Correct code passes."""
 
-import shutil
 from pathlib import Path
 
 import pytest
-from children import replay, run_pytest
+from children import findings, replay, run_pytest
 
 from faultcuda._faults.conditions import CONDITIONS
 from faultcuda._intercept.python import installed
@@ -33,14 +32,6 @@ CORRECT = [
     "test_reads_a_file_into_the_other_half",
     "test_reuses_freed_memory",
 ]
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory, programs):
-    folder = tmp_path_factory.mktemp("pipelines")
-    for name in "pipelines.py", "extension.py", "memsets.py":
-        shutil.copy(programs / name, folder)
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +76,7 @@ def test_a_sweep_tries_it_only_where_work_is_queued(staged):
 
 
 def test_the_finding_replays(staged, folder):
-    [finding] = [each for each in staged.test("[cudaMemsetAsync]")["findings"] if each["kind"] == "fragile"]
+    [finding] = findings(staged.test("[cudaMemsetAsync]"), kind="fragile")
     again = replay(folder, "sim", finding)
     assert again.status == 1
     assert finding["message"] in again.stdout

@@ -1,13 +1,14 @@
 """The founding bugs in C++, built by plain nvcc with its static runtime."""
 
+import os
 import subprocess
 from pathlib import Path
-from shutil import which
 
 import pytest
+from building import NVCC, Toolkit, needs_nvcc
 from children import run_faultcuda
 
-pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not which("nvcc"), reason="needs nvcc")]
+pytestmark = [pytest.mark.gpu, needs_nvcc]
 EXAMPLES = Path(__file__).parents[2] / "examples" / "cpp"
 
 
@@ -20,9 +21,9 @@ EXAMPLES = Path(__file__).parents[2] / "examples" / "cpp"
     ],
 )
 def test_the_bug_is_found_at_its_line_and_the_fix_is_clean(tmp_path, name, spec, kind, line):
-    source = EXAMPLES / f"{name}.cu"
+    source, variables = EXAMPLES / f"{name}.cu", os.environ | Toolkit(tmp_path).variables
     builds = [
-        subprocess.Popen(["nvcc", "-g", "-arch=native", f"-D{form}", source, "-o", tmp_path / form])
+        subprocess.Popen([NVCC, "-g", "-arch=native", f"-D{form}", source, "-o", tmp_path / form], env=variables)
         for form in ("BUGGY", "FIXED")
     ]
     assert [build.wait() for build in builds] == [0, 0]

@@ -3,12 +3,12 @@
 import json
 import os
 import sys
-import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from children import run_faultcuda, run_pytest
+from building import PYPI_NVCC
+from children import errors, findings, run_faultcuda, run_pytest
 
 SUITES = Path(__file__).with_name("suites")
 
@@ -26,19 +26,15 @@ def run_suite(device):
 @pytest.fixture
 def toolkit_variables(tmp_path):
     """Lay NVIDIA's wheels out as a toolkit, if they have nvcc."""
-    wheels, libraries = Path(sysconfig.get_path("platlib"), "nvidia", "cu13"), tmp_path / "lib64"
-    if not (wheels / "bin" / "nvcc").exists():
+    if not PYPI_NVCC:
         return {}
+    wheels, libraries = Path(PYPI_NVCC).parents[1], tmp_path / "lib64"
     libraries.mkdir()
     (libraries / "libcudart.so").symlink_to(wheels / "lib" / "libcudart.so.13")
     for part in "bin", "include", "nvvm":
         (tmp_path / part).symlink_to(wheels / part)
     path = os.pathsep.join([str(Path(sys.executable).parent), str(wheels / "bin"), os.environ["PATH"]])
     return {"CUDA_HOME": str(tmp_path), "PATH": path, "LD_LIBRARY_PATH": str(wheels / "lib")}
-
-
-def errors(child):
-    return [each for each in child.report["findings"] if each["severity"] == "error"]
 
 
 @pytest.mark.parametrize(
@@ -77,6 +73,7 @@ def test_openmp_s_threads_do_not_hang_a_trial(run_suite):
 
 def test_a_named_cache_may_keep_tensors(run_suite):
     child = run_suite("search", "torch", "--faultcuda-sweep", "--faultcuda-caches=tuning.py:9", "-k", "exception")
+    assert child.test("test_keeping_the_exception")["trials"], child.stdout
     assert [each for each in errors(child) if "tuning.py:9" in each["message"]] == [], child.stdout
 
 
@@ -150,7 +147,7 @@ def test_each_meets_the_faults_of_nvidias_libraries(run_suite, package):
 
 def test_a_sweep_lists_cupy_s_raising_destructors_as_cupy_s(run_suite):
     child = run_suite("ordinary", "cupy", "--faultcuda-sweep", "-k", "streams or unpooled")
-    found = [each for each in child.report["findings"] if each["kind"] == "destructor-raised"]
+    found = findings(child, kind="destructor-raised")
     assert (child.status, {each["owner"][:4] for each in found}) == (0, {"cupy"}), child.stdout
     destructors = {".".join(each["message"].split()[0].split(".")[-2:]) for each in found}
     # CuPy compiles only while its cache is cold.

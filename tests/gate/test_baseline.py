@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from made_results import AWKWARD, CONTROLS, LIBRARY, Project
+from seeds import seeded
 
 from faultcuda._errors import UsageError
 from faultcuda._gate.baseline import Entry, Sighting, read_baseline, write_baseline
@@ -244,7 +245,7 @@ signatures = st.builds(
 )
 
 
-@settings(derandomize=True, max_examples=30, deadline=None, database=None)
+@seeded(max_examples=30)
 @given(
     st.dictionaries(
         st.builds(Entry, signatures, st.booleans()), st.sets(st.builds(Sighting, texts, texts), max_size=3), max_size=3

@@ -53,8 +53,7 @@ BASELINE = "--faultcuda-baseline=known.json"
 
 
 @pytest.fixture
-def sweep(pytester, monkeypatch):
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+def sweep(pytester):
     pytester.makeini("[pytest]\ndisable_test_id_escaping_and_forfeit_all_rights_to_community_support = true")
     pytester.makepyfile(lib=LIBRARY, test_lib=TESTS)
 

@@ -9,7 +9,14 @@ import subprocess
 import sys
 
 import pytest
-from children import WITH_A_THREAD, environment, run_faultcuda, run_pytest
+from children import (
+    WITH_A_THREAD,
+    environment,
+    git,
+    run_faultcuda,
+    run_pytest,
+    write_modules,
+)
 
 LIBRARY = """\
 from cuda.bindings.runtime import cudaFree, cudaMalloc, cudaMemset
@@ -46,10 +53,14 @@ pytestmark = pytest.mark.sim
 
 
 def make_project(folder):
-    folder.mkdir(exist_ok=True)
-    (folder / "lib.py").write_text(LIBRARY)
-    (folder / "test_lib.py").write_text(TESTS)
-    return folder
+    return write_modules(folder, lib=LIBRARY, test_lib=TESTS)
+
+
+def without_xdist(report):
+    """A replay command names the plugins that its run was given."""
+    for finding in report["findings"]:
+        finding["replay"] = finding["replay"].replace("-p xdist ", "")
+    return report
 
 
 @pytest.fixture
@@ -190,10 +201,7 @@ def test_bad_options(project, options, message):
     "options", [["--faultcuda-jobs=3"], ["--faultcuda-budget=600"], ["-p", "xdist", "-n2"]], ids=str
 )
 def test_the_report_does_not_depend_on_how_the_work_is_spread(project, whole, options):
-    report = run_pytest(project, "sim", SWEEP, *options).report
-    for finding in report["findings"]:
-        finding["replay"] = finding["replay"].replace("-p xdist ", "")
-    assert report == whole
+    assert without_xdist(run_pytest(project, "sim", SWEEP, *options).report) == whole
 
 
 def test_a_remote_worker_shares_no_folder_with_its_controller(project, whole, tmp_path):
@@ -219,9 +227,7 @@ def test_a_remote_worker_shares_no_folder_with_its_controller(project, whole, tm
 
     child = sweep()
     assert child.report, child.stdout + child.stderr
-    for finding in child.report["findings"]:
-        finding["replay"] = finding["replay"].replace("-p xdist ", "")
-    assert child.report == whole, child.stdout
+    assert without_xdist(child.report) == whole, child.stdout
     run_pytest(project, "sim", SWEEP, baseline, "--faultcuda-write-baseline", "-k", "8")
     child = sweep(baseline, "-k", "16")
     assert (child.status, len(child.report["suppressed"])) == (0, 2), child.stdout
@@ -293,11 +299,6 @@ def test_a_budget_is_not_spent_on_tests_without_cuda(project, tmp_path):
     (project / "test_lib.py").write_text(tests)
     child = run_pytest(project, "sim", SWEEP, "--faultcuda-budget=600", LOG=str(tmp_path / "log"))
     assert (len(child.report["findings"]), (tmp_path / "log").read_text().count("ran")) == (1, 2)
-
-
-def git(folder, *arguments):
-    identity = "-c", "user.name=test", "-c", "user.email=test@localhost"
-    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
 
 
 @pytest.fixture

@@ -2,12 +2,13 @@
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 from textwrap import dedent
 from typing import NamedTuple
 
 import pytest
+from building import build_fake_driver
+from children import run_python
 
 from faultcuda._faults import parse_spec
 from faultcuda._intercept import native as native_shim
@@ -29,16 +30,7 @@ def build(tmp_path_factory):
 
     def build(*flags):
         folder = tmp_path_factory.mktemp("fake")
-        driver = [
-            "-shared",
-            "-fPIC",
-            "-Wl,-Bsymbolic,-soname,libcuda.so.1",
-            HERE / "fake_driver.c",
-            "-o",
-            "libcuda.so.1",
-        ]
-        subprocess.run(["cc", *flags, *driver], cwd=folder, check=True)
-        (folder / "libcuda.so").symlink_to("libcuda.so.1")
+        build_fake_driver(folder, *flags)
         program = ["-g", HERE / "scenarios.cpp", "-pthread", "-L.", "-lcuda", "-ldl", "-Wl,-z,now", "-o", "scenarios"]
         subprocess.run(["c++", *flags, *program], cwd=folder, check=True)
         return folder
@@ -56,6 +48,17 @@ def fake(built, monkeypatch):
     """From here on, child processes find the fake driver."""
     monkeypatch.setenv("LD_LIBRARY_PATH", str(built))
     return built
+
+
+@pytest.fixture
+def cc(fake, tmp_path):
+    """Compile in the test's folder, against the fake driver."""
+
+    def cc(*arguments, source=None):
+        command = ["cc", *arguments, *(["-xc", "-"] if source else []), f"-L{fake}", "-lcuda"]
+        subprocess.run(command, cwd=tmp_path, input=source, text=True, check=True)
+
+    return cc
 
 
 @pytest.fixture
@@ -87,8 +90,6 @@ def python(fake, tmp_path):
 
     def python(*parts):
         (script := tmp_path / "script.py").write_text("".join(map(dedent, parts)))
-        done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=60)
-        assert (done.returncode, done.stderr) == (0, "")
-        return done.stdout
+        return run_python(tmp_path, "gpu", script).clean_stdout()
 
     return python

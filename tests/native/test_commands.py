@@ -149,7 +149,8 @@ def test_survivors_are_what_was_acquired_and_not_released(scenario):
 
 @pytest.mark.parametrize("name", ["allocations", "exits_early", "late_owners", "captures"])
 def test_no_survivors(scenario, name):
-    assert scenario(name).run.survivors == []
+    outcome = scenario(name)
+    assert (outcome.code, outcome.run.survivors) == (3 if name == "exits_early" else 0, [])
 
 
 def test_a_refused_release_is_no_survivor(scenario):

@@ -229,14 +229,13 @@ def test_a_program_that_never_calls_cuda_is_told_so(fake, tmp_path):
     assert "no CUDA call" in child.stderr
 
 
-def test_a_shared_runtime_s_last_error_does_not_reach_the_next_test(suite, fake, tmp_path):
+def test_a_shared_runtime_s_last_error_does_not_reach_the_next_test(suite, cc):
     source = """
         int cuMemAlloc_v2(void **, unsigned long), last;
         int cudaMalloc(void) { void *memory; return last = cuMemAlloc_v2(&memory, 8); }
         int cudaGetLastError(void) { int was = last; last = 0; return was; }
     """
-    flags = ["-shared", "-fPIC", "-Wl,-soname,libcudart.so.13", "-xc", "-", f"-L{fake}", "-lcuda"]
-    subprocess.run(["cc", *flags, "-o", tmp_path / "libcudart.so.13"], input=source, text=True, check=True)
+    cc("-shared", "-fPIC", "-Wl,-soname,libcudart.so.13", "-o", "libcudart.so.13", source=source)
     child = suite("""
         runtime = ctypes.CDLL("./libcudart.so.13")
 

@@ -10,14 +10,13 @@ SOURCE = Path(__file__).with_name("fake_library.c")
 
 
 @pytest.fixture
-def program(fake, tmp_path):
+def program(cc, tmp_path):
     def program(*flags, is_static=False):
         (tmp_path / "versions").write_text("libcublas.so.13 { global: cublas*; local: *; };")
         form = ["-c"] if is_static else ["-shared", "-Wl,-soname,libcublas.so.13,--version-script,versions"]
         name = "cublas.o" if is_static else "libcublas.so.13"
         for arguments in ["-DLIBRARY", "-fPIC", *form, "-o", name], ["-DPROGRAM", "-g", *flags, name, "-o", "program"]:
-            linking = [f"-L{fake}", "-lcuda", "-ldl", "-Wl,-rpath,$ORIGIN"]
-            subprocess.run(["cc", "-O2", SOURCE, *arguments, *linking], cwd=tmp_path, check=True)
+            cc("-O2", SOURCE, *arguments, "-ldl", "-Wl,-rpath,$ORIGIN")
         return tmp_path / "program"
 
     return program

@@ -1,16 +1,14 @@
 """Queries count where the program makes them, and not where the runtime makes them for itself."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
 
 
 @pytest.fixture
-def program(fake, tmp_path):
+def program(cc, tmp_path):
     def program(*flags):
-        source = Path(__file__).with_name("static_runtime.c")
-        subprocess.run(["cc", "-O0", *flags, source, f"-L{fake}", "-lcuda", "-o", tmp_path / "program"], check=True)
+        cc("-O0", *flags, Path(__file__).with_name("static_runtime.c"), "-o", "program")
         return [tmp_path / "program"]
 
     return program

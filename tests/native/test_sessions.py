@@ -1,10 +1,9 @@
 """The shim loaded into a Python process, whose calls come through ctypes as an extension module's would."""
 
-import os
-import subprocess
 import sys
 
 import pytest
+from children import run_python
 
 from faultcuda._intercept import native as native_shim
 from faultcuda._intercept.native import library
@@ -244,9 +243,8 @@ def test_cuda_loaded_first_is_a_problem_with_a_cure(python):
 def test_a_missing_driver_is_a_problem_with_a_cure(tmp_path):
     (tmp_path / "libcuda.so.1").write_text("not a library")
     script = "from faultcuda._intercept import native; print(native.attach('gpu', None), native.problem())"
-    variables = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
-    printed = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
-    assert printed.startswith("None there is no NVIDIA driver")
+    done = run_python(tmp_path, "gpu", "-c", script, LD_LIBRARY_PATH=str(tmp_path))
+    assert done.clean_stdout().startswith("None there is no NVIDIA driver")
 
 
 def test_an_install_without_a_compiler_is_a_problem_with_a_cure(fake, monkeypatch, tmp_path):
@@ -255,11 +253,10 @@ def test_an_install_without_a_compiler_is_a_problem_with_a_cure(fake, monkeypatc
     assert (native_shim.attach("gpu", None), native_shim.environment(tmp_path, [], "gpu", False)) == (None, {})
 
 
-def test_a_compiler_s_own_start_of_the_driver_is_no_call_of_the_program_s(session, fake, tmp_path):
+def test_a_compiler_s_own_start_of_the_driver_is_no_call_of_the_program_s(session, cc, tmp_path):
     source = "int cuInit(unsigned); int compile(void) { return 100 + cuInit(0); }"
     for name in "libnvrtc.so.13", "libother.so":
-        command = ["cc", "-shared", "-fPIC", "-xc", "-", f"-L{fake}", "-lcuda", "-o", tmp_path / name]
-        subprocess.run(command, input=source, text=True, check=True)
+        cc("-shared", "-fPIC", "-o", name, source=source)
     session(f"""
         arm("init=oom")
         assert [ctypes.CDLL("{tmp_path}/" + name).compile() for name in ("libnvrtc.so.13", "libother.so")] == [100, 102]

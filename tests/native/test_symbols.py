@@ -2,9 +2,9 @@
 
 import re
 import subprocess
-import sys
 
 import pytest
+from children import run_python
 
 from faultcuda._intercept.native.symbols import SourceLine, look_up
 
@@ -72,8 +72,8 @@ def test_a_binary_that_is_gone_gives_plain_addresses(tmp_path):
     assert look_up(str(tmp_path / "gone.so"), [16]) == {16: [SourceLine("0x10")]}
 
 
-def test_starting_does_not_import_pyelftools():
+def test_starting_does_not_import_pyelftools(tmp_path):
     script = (
         "import sys, faultcuda._cli, faultcuda._runners.pytest, faultcuda._sim\nsys.exit('elftools' in sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", script], check=True)
+    run_python(tmp_path, "sim", "-c", script).clean_stdout()

@@ -1,7 +1,7 @@
 """How adapters are run. The real frameworks are in tests/frameworks."""
 
 import pytest
-from children import run_faultcuda, run_pytest
+from children import run_faultcuda, run_pytest, write_modules
 
 ADAPTER = """
 TESTED = ("1.2",)
@@ -38,9 +38,8 @@ def test_it():
     ],
 )
 def test_a_plugin_s_adapter_runs_around_the_import_and_is_heard(tmp_path, device, version, divisor, lines):
-    files = {"conftest": CONFTEST, "toy_adapter": ADAPTER, "test_toy": TEST.format(device=device)}
-    for name, text in (files | {"toy": f"__version__, divisor = {version!r}, {divisor}"}).items():
-        (tmp_path / f"{name}.py").write_text(text)
+    toy = f"__version__, divisor = {version!r}, {divisor}"
+    write_modules(tmp_path, conftest=CONFTEST, toy_adapter=ADAPTER, toy=toy, test_toy=TEST.format(device=device))
     child = run_pytest(tmp_path, device, "-q")
     said = [line.removeprefix("faultcuda: ") for line in child.stdout.splitlines() if line.startswith("faultcuda: ")]
     assert (child.status, [each.partition("(")[0] for each in said]) == (0, lines), child.stdout

@@ -11,7 +11,7 @@ from cuda.bindings import driver, runtime
 from faultcuda import FaultcudaError, inject
 from faultcuda.raii import CudaError, DeviceBuffer, Module, Stream, launch
 
-OOM, UNLOADING, NO_KERNEL_IMAGE, ILLEGAL_ADDRESS = 2, 4, 209, 700
+OOM, ILLEGAL_ADDRESS = 2, 700
 
 
 def allocate(size=64):

@@ -4,7 +4,7 @@ import json
 from textwrap import dedent
 
 import pytest
-from children import replay, run_pytest
+from children import WITH_A_THREAD, replay, run_pytest
 
 QUICK = "--faultcuda-sweep", "--faultcuda-depth=quick"
 LIBRARY = """
@@ -293,14 +293,11 @@ def test_the_survey_goes_on_after_a_hang_and_under_exitfirst(tmp_path):
 
 @pytest.mark.slow
 def test_where_a_fork_will_not_do_a_worker_makes_the_survey(tmp_path, device):
-    tests = """
-        import threading
-        threading.Thread(target=time.sleep, args=[600], daemon=True).start()
-
+    tests = WITH_A_THREAD + dedent("""
         def test_cold(): lib.starts_lazily()
         def test_warm(): lib.starts_lazily()
         def test_warm_too(): lib.starts_lazily()
-        """
+        """)
     child = run_pytest(write(tmp_path, test_it=tests), device, *QUICK, "-p", "reverse", "--faultcuda-fail-under=100")
     assert (child.status, shares(child)) == (0, {"test_warm_too": "test_warm"})
     assert child.report["coverage"]["covered"] == 2

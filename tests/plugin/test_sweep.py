@@ -5,12 +5,10 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
-from textwrap import dedent
 
 import pytest
-from children import CASES, environment, replay, run_pytest
+from children import CASES, environment, eventually, replay, run_pytest, write_modules
 
 HEADER = """
 import os, pathlib, random, shutil, time
@@ -26,8 +24,7 @@ DATA = np.arange(8, dtype=np.int32)
 
 
 def write(folder, text):
-    (folder / "test_it.py").write_text(HEADER + dedent(text))
-    return folder
+    return write_modules(folder, HEADER, test_it=text)
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +87,7 @@ def test_a_stack_is_failed_at_its_first_second_and_last_call(decorated):
 
 def test_every_trial_draws_the_same_random_numbers(decorated):
     test = decorated.test("test_random")
+    assert test["trials"]
     assert (test["fired"], test["findings"]) == (test["trials"], [])
 
 
@@ -307,10 +305,8 @@ def test_an_interrupt_ends_the_trial_and_still_writes_the_report(tmp_path, devic
         [sys.executable, "-m", "pytest", "-p", "faultcuda", *options],
         cwd=write(tmp_path, tests),
         env=environment(device, TMPDIR=str(tmp_path / "tmp")),
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        while not (tmp_path / "pid").exists() and process.poll() is None:
-            time.sleep(0.02)
+        eventually((tmp_path / "pid").exists)
         process.send_signal(signal.SIGINT)
     assert process.returncode == pytest.ExitCode.INTERRUPTED
     assert not Path("/proc", (tmp_path / "pid").read_text()).exists()

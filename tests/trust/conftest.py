@@ -1,9 +1,7 @@
 """A tiny project in a temporary folder, which pytest and the command line are run on from the outside."""
 
-from textwrap import dedent
-
 import pytest
-from children import run_faultcuda, run_pytest
+from children import run_faultcuda, run_pytest, write_modules
 
 IMPORTS = "import os, shutil, sys, time\nimport pytest\nfrom status import *\n"
 STATUS = """
@@ -30,8 +28,7 @@ class Project:
         (root / "status.py").write_text(STATUS)
 
     def write(self, **modules):
-        for name, text in modules.items():
-            (self.root / f"{name}.py").write_text(IMPORTS + dedent(text), encoding="utf-8")
+        write_modules(self.root, IMPORTS, **modules)
         return self
 
     def pytest(self, *arguments, **variables):

@@ -6,6 +6,7 @@ import sys
 from textwrap import dedent
 
 import pytest
+from children import WITH_A_THREAD
 
 from faultcuda._isolation import file_guard
 
@@ -103,7 +104,7 @@ ISOLATIONS = {
         def service():
             threading.Thread(target=time.sleep, args=[300], daemon=True).start()
     """,
-    "a worker": "threading.Thread(target=time.sleep, args=[300], daemon=True).start()",
+    "a worker": WITH_A_THREAD,
 }
 
 

@@ -1,13 +1,11 @@
 """Whose bug: what lies wholly in a dependency is a warning, and what it hands to the project is the project's."""
 
 import json
-import os
 import sys
 from textwrap import dedent
 
 import numpy as np
 import pytest
-from children import CASES
 
 from faultcuda._judging import Project
 from faultcuda._records import Frame
@@ -154,7 +152,7 @@ def install(project, source=None):
     (information / "RECORD").write_text("gpudep.py,,\n")
     if source:
         (information / "direct_url.json").write_text(json.dumps({"url": source.as_uri()}))
-    return {"PYTHONPATH": os.pathsep.join([str(folder), str(CASES), os.environ.get("PYTHONPATH", "")])}
+    return {"PYTHONPATH": str(folder)}
 
 
 @pytest.fixture(scope="module")

@@ -5,12 +5,11 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from children import WITH_A_THREAD, environment
+from children import WITH_A_THREAD, environment, eventually
 
 STUCK = """
 import subprocess
@@ -28,13 +27,6 @@ if __name__ == "__main__":
 """
 SWEEP = ["pytest", "-p", "faultcuda", "--faultcuda-sweep", "--faultcuda-timeout=150", "--faultcuda-report=report.json"]
 COMMAND = ["faultcuda", "sweep", "--timeout=150", "--report=report.json", "--", sys.executable, "lib.py"]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
 
 
 def working_in(folder):

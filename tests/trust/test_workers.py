@@ -1,7 +1,7 @@
 """`jobs` where trials run in workers, as on a GPU."""
 
 import pytest
-from children import WITH_A_THREAD
+from children import WITH_A_THREAD, errors
 
 SWEEP, JOBS = "--faultcuda-sweep", "--faultcuda-jobs=2"
 LIBRARY = """
@@ -45,7 +45,7 @@ def test_the_findings_are_those_of_one_worker(project):
     tests = "import lib\ndef test_it(): lib.leaks_at_its_first_use(), lib.leaks(), lib.aborts()"
     project.write(lib=LIBRARY, conftest=WITH_A_THREAD, test_it=tests)
     one, several = (project.sweep(*options).report for options in ([], ["--faultcuda-jobs=3"]))
-    assert sorted(each["kind"] for each in one["findings"] if each["severity"] == "error") == ["crash", "leak", "leak"]
+    assert sorted(each["kind"] for each in errors(one)) == ["crash", "leak", "leak"]
     assert (several["findings"], several["coverage"]) == (one["findings"], one["coverage"])
 
 

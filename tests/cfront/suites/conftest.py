@@ -7,10 +7,10 @@ CTest, and not about CUDA, runs on the simulator on any machine.
 """
 
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
+from building import needs_header
 
 import faultcuda
 
@@ -30,10 +30,7 @@ def build_suite(toolkit):
         header, source, *arguments = FRAMEWORKS[framework]
         prefix = os.environ.get("CATCH2_PREFIX") if framework == "catch2-3" else None
         include = [f"-I{prefix}/include"] if prefix else []
-        if subprocess.run(
-            ["c++", "-E", "-xc++", *include, "-include", header, os.devnull], capture_output=True
-        ).returncode:
-            pytest.skip(f"needs {header}")
+        needs_header(header, *include)
         arguments += [*include, f"-L{prefix}/lib", f"-Xlinker=-rpath={prefix}/lib"] if prefix else []
         name = f"{framework}-{runtime}"
         return str(toolkit.build(name, "-g", "-std=c++17", PROGRAMS / source, *arguments, runtime=runtime))

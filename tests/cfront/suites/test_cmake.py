@@ -3,11 +3,10 @@
 import json
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
-from children import environment
+from children import errors, run_shell
 
 pytestmark = pytest.mark.slow
 
@@ -24,13 +23,7 @@ set_target_properties(tests PROPERTIES IMPORTED_LOCATION ${CMAKE_SOURCE_DIR}/tes
 
 @pytest.fixture
 def shell(tmp_path, toolkit, device):
-    def shell(command):
-        variables = environment(device, **toolkit.variables)
-        return subprocess.run(
-            f"{command} 2>&1", shell=True, cwd=tmp_path, env=variables, capture_output=True, text=True
-        )
-
-    return shell
+    return lambda command: run_shell(tmp_path, device, f"{command} 2>&1", **toolkit.variables)
 
 
 @pytest.fixture
@@ -63,7 +56,7 @@ def test_the_example_passes_until_it_leaks(shell, googletest):
     shell("faultcuda sweep --report=all.json -- ctest --test-dir build -R Rejected")
     report = json.loads(shell("cat all.json").stdout)
     assert [test["outcome"] for test in report["tests"]] == ["skipped", "failed"]
-    assert [each["kind"] for each in report["findings"] if each["severity"] == "error"] == ["leak"]
+    assert [each["kind"] for each in errors(report)] == ["leak"]
 
 
 def test_each_test_gets_the_options_the_folder_and_the_properties(configure, shell, googletest, tmp_path):
@@ -99,4 +92,4 @@ def test_a_program_that_cannot_be_listed_gives_a_test_that_fails(arguments, caus
 )
 def test_a_wrong_call_is_refused(arguments, cause, configure):
     done = configure(arguments)
-    assert (done.returncode, cause in " ".join(done.stdout.split())) == (1, True), done.stdout
+    assert (done.status, cause in " ".join(done.stdout.split())) == (1, True), done.stdout

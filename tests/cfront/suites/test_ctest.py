@@ -63,10 +63,7 @@ def outcomes(done):
 
 def test_the_selected_tests_are_swept_with_their_folders_variables_and_fixtures(ctest, cli, tmp_path, device):
     done = cli("sweep", *ctest, "-L", "gpu", "-j2", "--output-on-failure")
-    assert {test.rpartition("::")[2]: kinds for test, kinds in done.kinds().items() if kinds} == {
-        "Odd.NeedsItsSurroundings": {"leak"},
-        "Crash.Destructor": {"crash"},
-    }, done.stderr
+    assert done.flawed() == {"Odd.NeedsItsSurroundings": {"leak"}, "Crash.Destructor": {"crash"}}, done.stderr
     others = {"skips": "skipped", "disabled": "skipped", "expected": "xfailed"}
     passing = ["prepare", "tidy", "script", "Odd.NeedsItsSurroundings", "Crash.Destructor", "Clean.Exception"]
     assert outcomes(done) == dict.fromkeys(passing, "passed") | others
@@ -88,12 +85,12 @@ def test_a_presets_variables_reach_the_tests(ctest, cli, tmp_path):
     }
     (tmp_path / "CMakePresets.json").write_text(json.dumps(presets))
     (tmp_path / "build" / "fixture").touch()
-    assert list(cli("sweep", CTEST, "--preset", "gpu", "-R", "coloured").kinds().values()) == [{"leak"}]
+    assert cli("sweep", CTEST, "--preset", "gpu", "-R", "coloured").only_kinds() == {"leak"}
 
 
 def test_a_single_run_names_the_test_of_a_finding(ctest, cli):
     done = cli("run", *ctest, "-R", "^one", options=["--inject=copy=invalid_value,at=set_badly"])
-    assert [test.partition("::")[2] for test, kinds in done.kinds().items() if kinds] == ["Leak.UnderADestructor"]
+    assert list(done.flawed()) == ["Leak.UnderADestructor"]
 
 
 def test_tests_that_cannot_run_fail_the_gate(ctest, cli):

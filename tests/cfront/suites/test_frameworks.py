@@ -6,7 +6,7 @@ import subprocess
 from contextlib import chdir
 
 import pytest
-from children import replay, run_faultcuda
+from children import replay
 
 from faultcuda._options import Options
 from faultcuda._runners.command import list_tests
@@ -68,9 +68,7 @@ def test_a_name_with_special_characters_selects_just_that_test(framework, build_
 def test_a_single_run_names_the_test_of_each_finding(framework, build_suite, cli):
     selecting = WITHOUT_THE_ODD.get(framework, "~*odd*")
     done = cli("run", build_suite(framework), selecting, options=["--inject=copy=invalid_value,at=set_badly"])
-    assert [(test.partition("::")[2], kinds) for test, kinds in done.kinds().items() if kinds] == [
-        ("Leak.UnderADestructor", {"leak"})
-    ]
+    assert done.flawed() == {"Leak.UnderADestructor": {"leak"}}
     assert [test["id"] for test in done.report["tests"] if test["fired"]] == [done.test("UnderADestructor")["id"]]
     done = cli("run", build_suite(framework), selecting, options=["--inject=cudaEventDestroy=unloading"])
     assert [each["kind"] for each in done.test("::Crash.Destructor")["findings"]] == ["crash"]
@@ -84,9 +82,8 @@ def test_in_a_single_run_what_an_assertion_skips_is_a_warning_of_that_test(googl
     assert [test["outcome"] for test in done.report["tests"]] == ["passed", "passed", "failed", "passed"]
 
 
-def test_fixtures_parameters_skips_and_death_tests(googletest, tmp_path):
-    selecting = "--gtest_filter=*More*"
-    done = run_faultcuda(tmp_path, "sim", "sweep", "--report=junit.xml", "--", googletest, selecting)
+def test_fixtures_parameters_skips_and_death_tests(googletest, cli, tmp_path):
+    done = cli("sweep", googletest, "--gtest_filter=*More*", options=["--report=junit.xml"], on="sim")
     assert done.kinds() == {test: labelled_kinds(test) for test in done.kinds()}, done.stderr
     assert {"Two/MoreCleanValues.Allocates/1", "MoreCleanTyped/0.Allocates"} < set(own_names(done))
     assert [test["id"] for test in done.report["tests"] if test["outcome"] != "passed"] == [done.test("Skips")["id"]]

@@ -1,10 +1,9 @@
 """Shards, jobs, a budget and `changed=` for C++."""
 
 import json
-import subprocess
 
 import pytest
-from children import run_faultcuda
+from children import git, run_faultcuda
 
 pytestmark = [pytest.mark.slow, pytest.mark.sim]
 
@@ -44,8 +43,7 @@ def test_shards_jobs_and_an_ample_budget_give_the_report_of_one_run(googletest, 
 def test_changed_finds_the_end_of_a_function(toolkit, cli, tmp_path, oddity):
     (source := tmp_path / "pair.cpp").write_text(SOURCE.replace("ODDITY", oddity))
     for arguments in ["init"], ["add", "."], ["commit", "-m", "start"]:
-        identity = "-c", "user.name=test", "-c", "user.email=test@localhost"
-        subprocess.run(["git", *identity, *arguments], cwd=tmp_path, check=True, capture_output=True)
+        git(tmp_path, *arguments)
     source.write_text(source.read_text().replace("return cudaFree(first), 1", "return 1"))
     done = cli("sweep", str(toolkit.build(tmp_path.name, "-g", source)), options=["--changed=HEAD"])
     swept = {int(site["site"].rpartition(":")[2]) for site in done.report["coverage"]["sites"]}

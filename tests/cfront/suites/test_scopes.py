@@ -7,16 +7,12 @@ pytestmark = pytest.mark.slow
 FOUND = {"OddScope.NeverFires": {"not-fired"}, "OddScope.Leaks": {"leak"}}
 
 
-def found_by(done):
-    return {test.rpartition("::")[2]: kinds for test, kinds in done.kinds().items() if kinds}
-
-
 def test_a_fault_must_fire_in_the_test_that_armed_it_unless_its_scope_is_wider(googletest, cli):
-    assert found_by(cli("run", googletest, "--gtest_filter=OddScope*")) == FOUND
+    assert cli("run", googletest, "--gtest_filter=OddScope*").flawed() == FOUND
 
 
 def test_a_sweep_judges_them_and_adds_no_faults(googletest, cli):
     done = cli("sweep", googletest, "--gtest_filter=OddScope.*")
-    assert (found_by(done), done.report["failures"]) == (FOUND, ["2 findings in 2 tests."])
+    assert (done.flawed(), done.report["failures"]) == (FOUND, ["2 findings in 2 tests."])
     fires = done.test("OddScope.Fires")
     assert (fires["trials"], fires["notes"]) == (0, ["not swept: it injects faults of its own"])

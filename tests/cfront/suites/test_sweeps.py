@@ -6,11 +6,10 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
-from children import environment
+from children import environment, errors, eventually, findings
 
 pytestmark = pytest.mark.slow
 
@@ -19,11 +18,7 @@ LEAK = "--gtest_filter=Leak.*"
 
 
 def only_errors(done):
-    return [
-        (each["kind"], each["test"].partition("::")[2])
-        for each in done.report["findings"]
-        if each["severity"] == "error"
-    ]
+    return [(each["kind"], each["test"].partition("::")[2]) for each in errors(done)]
 
 
 def test_the_program_is_loaded_once_for_many_trials(googletest, cli, tmp_path):
@@ -60,7 +55,6 @@ def test_a_quick_sweep_shares_trials_whatever_the_order(googletest, cli):
     assert only_errors(done) == [("leak", "Leak.UnderADestructor")]
 
 
-@pytest.mark.slow
 def test_a_quick_sweep_rechecks_the_test_that_gave_a_known_finding(googletest, cli, tmp_path):
     selecting, options = "--gtest_filter=*Allocates*", ["--depth=quick"]
     report = cli("sweep", googletest, selecting, options=options, on="sim").report
@@ -169,9 +163,9 @@ def test_an_interrupt_is_no_crash(googletest, tmp_path, device, verb):
     with subprocess.Popen(
         [*command, selecting], cwd=tmp_path, env=environment(device), stdin=subprocess.DEVNULL
     ) as process:
-        while not (tmp_path / "waiting").exists() and process.poll() is None:
-            time.sleep(0.05)
+        was_waiting = eventually((tmp_path / "waiting").exists)
         process.send_signal(signal.SIGINT)
+    assert was_waiting
     report = json.loads((tmp_path / "report.json").read_text())
     assert (process.returncode, report["interrupted"], report["findings"]) == (130, True, [])
     assert report["failures"] == ["The run was interrupted."]
@@ -191,4 +185,4 @@ def test_a_trial_can_be_replayed_under_gdb(googletest, cli):
 def test_a_release_that_a_fault_from_before_the_test_skips_is_the_tests_own(googletest, toolkit, cli):
     program = toolkit.build("early_fault", "-g", Path(__file__).with_name("programs") / "early_fault.cpp", "-lgtest")
     done = cli("sweep", program, options=["--inject=malloc=oom,at=try_allocate"], on="sim")
-    assert [each["severity"] for each in done.report["findings"] if each["kind"] == "leak"] == ["warning"]
+    assert [each["severity"] for each in findings(done, kind="leak")] == ["warning"]

@@ -20,8 +20,3 @@ def test_streams_and_events():
 
 def test_unpooled_memory():
     assert cupy.cuda.Memory(256).ptr
-
-
-def test_matrix_product():
-    ones = cupy.ones((8, 8), "f4")
-    assert (ones @ ones).get().sum() == 512
