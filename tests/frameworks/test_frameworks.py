@@ -112,7 +112,8 @@ def test_rmm_s_abort_is_its_own_whichever_way_it_dies(device):
     child = run_pytest(
         SUITES, device, "others.py", "-k", "computes and rmm", "--faultcuda-sweep", "--faultcuda-max-trials=8"
     )
-    assert (child.status, child.report["tests"][0]["trials"], errors(child)) == (0, 8, []), child.stdout
+    assert (child.report["tests"][0]["trials"], errors(child), bool(findings(child, kind="crash"))) == (8, [], True)
+    assert "Gate failed: No site of the project was swept" in child.stdout, "the test itself calls RMM"
 
 
 @pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
@@ -133,6 +134,7 @@ device = nvmlDeviceGetHandleByUUID(nvmlDeviceGetUUID(nvmlDeviceGetHandleByIndex(
 for memory in nvmlDeviceGetMemoryInfo(device), nvmlDeviceGetMemoryInfo(device, nvmlMemory_v2):
     assert (memory.free, memory.total) == runtime.cudaMemGetInfo()[1:]
 print(nvmlDeviceGetCount(), nvmlDeviceGetIndex(device), *nvmlDeviceGetCudaComputeCapability(device))
+assert nvmlSystemGetCudaDriverVersion() == runtime.cudaDriverGetVersion()[1]
 nvmlDeviceGetHandleByIndex(2)
 """
     done = run_faultcuda(tmp_path, "sim", "run", "--sim-devices=2", "--", "python", "-c", script)

@@ -15,7 +15,7 @@ from faultcuda._catalog.signatures import MAJOR_VERSIONS, prototype
 from faultcuda._records import Frame, Stack, id_of_stack
 from faultcuda._records.python_frames import is_harness, is_vendor_package, make_stack
 
-from .library import STAND_IN
+from .library import DRIVER_LINK, STAND_IN
 from .symbols import SourceLine, look_up
 
 _SYSTEM = re.compile(
@@ -121,7 +121,8 @@ def _kept(frames: Iterable[RawFrame]) -> list[RawFrame]:
 
 @cache
 def _is_left_out(path: str, is_python: bool) -> bool:
-    is_ours = is_harness(path) or basename(path) in ("<shim>", STAND_IN.name)
+    # A link whose folder has gone keeps its own name.
+    is_ours = is_harness(path) or basename(path) in ("<shim>", STAND_IN.name, DRIVER_LINK)
     return is_ours or not (is_python or (path and not _SYSTEM.match(basename(path))))
 
 
