@@ -127,3 +127,16 @@ def test_first_uses_count_as_untried_if_no_new_worker_starts(project, tmp_path):
     child = project.write(lib=LIBRARY, conftest=WITH_A_THREAD, test_it=tests).sweep(STARTS=str(tmp_path / "starts"))
     assert "its first uses were not swept: without any fault, the isolated run could not start" in child.stdout
     assert {each["verdict"] for each in child.report["coverage"]["sites"] if "lib.py" in each["site"]} == {"untried"}
+
+
+def test_a_further_worker_that_cannot_start_is_not_tried_again(project, tmp_path):
+    tests = """
+        import lib
+        os.system("echo >> $STARTS")
+        assert len(open(os.environ["STARTS"]).read()) <= 2
+
+        def test_it(): lib.leaks()
+    """
+    project.write(lib=LIBRARY, conftest=WITH_A_THREAD, test_it=tests)
+    child = project.sweep(JOBS, STARTS=str(starts := tmp_path / "starts"))
+    assert (child.only_kinds(), len(starts.read_text())) == ({"leak"}, 5), "pytest, a worker, two spares and one more"

@@ -43,6 +43,8 @@ class WorkerPool:
         """Whether they fork for each trial."""
         self.start_changes_files = False
         self.why_none_started = ""
+        self.room: int | None = None
+        """How many workers there were when one more failed to start."""
         self._spares: list[Worker] = []
         self._can_have_spares = lock is None  # Or xdist's other workers have the cores.
         self._ended: list[Worker] = []
@@ -57,6 +59,8 @@ class WorkerPool:
         while self._spares and len(self.workers) < size:
             self._take_on(self._spares[: size - len(self.workers)])
         self._take_on([self._new_worker(item) for _ in range(size - len(self.workers))])
+        if 0 < len(self.workers) < size:
+            self.room = len(self.workers)
         self.start_changes_files |= self.guard.has_undone
         self.guard.has_undone |= has_undone
 
@@ -86,7 +90,7 @@ class WorkerPool:
             self._take_on(self._spares[:], _GOODBYE_LIMIT)
         finally:
             self.retire(self.workers[:])
-            self.start_changes_files, self._can_have_spares = False, self._lock is None
+            self.start_changes_files, self.room, self._can_have_spares = False, None, self._lock is None
 
     @contextmanager
     def undoing(self) -> Iterator[None]:

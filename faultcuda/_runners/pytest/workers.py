@@ -43,7 +43,8 @@ class WorkerRunner(Runner):
     @property
     def most_at_once(self) -> int:  # type: ignore[override]
         """One, if the trials or the imports may change the same files."""
-        return 1 if self.pool.guard.has_undone or self.pool.start_changes_files else self._jobs
+        pool = self.pool
+        return 1 if pool.guard.has_undone or pool.start_changes_files else min(self._jobs, pool.room or self._jobs)
 
     def run_together(self, requests: list[Request]) -> list[Run]:
         runs: list[Run] = []
