@@ -102,3 +102,41 @@ void write_jumps(const struct dl_phdr_info *binary, const struct jump *jumps, si
     __builtin___clear_cache(start, end);
     set_writable(binary, start, end, false);
 }
+
+void overwrite(void *place, const void *bytes, size_t size) {
+    struct dl_phdr_info binary;
+    char *start = place, *end = start + size;
+    if (!find_binary(place, 0, &binary) || !set_writable(&binary, start, end, true)) return;
+    memcpy(place, bytes, size);
+    __builtin___clear_cache(start, end);
+    set_writable(&binary, start, end, false);
+}
+
+static bool holds_function(const ElfW(Rela) *relocation) {
+    const unsigned type = ELF64_R_TYPE(relocation->r_info);
+#if defined(__x86_64__)
+    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
+#else
+    return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT || type == R_AARCH64_ABS64;
+#endif
+}
+
+static void rebind_table(const struct dl_phdr_info *binary, const ElfW(Rela) *table, size_t count, struct rebinding how) {
+    const ElfW(Sym) *symbols = dynamic_table(binary, DT_SYMTAB);
+    const char *names = dynamic_table(binary, DT_STRTAB);
+    for (const ElfW(Rela) *each = table; each < table + count; each++) {
+        void **slot = (void **)(binary->dlpi_addr + each->r_offset);
+        if (!holds_function(each) || (uintptr_t)slot % sizeof *slot || (uintptr_t)*slot - how.start >= how.size) continue;
+        void *other = how.replacement(names + symbols[ELF64_R_SYM(each->r_info)].st_name, *slot, how.state);
+        if (!other || !set_writable(binary, (char *)slot, (char *)(slot + 1), true)) continue;
+        __atomic_store_n(slot, other, __ATOMIC_RELEASE); /* Other threads may be calling through it. */
+        set_writable(binary, (char *)slot, (char *)(slot + 1), false);
+    }
+}
+
+void rebind(const struct dl_phdr_info *binary, struct rebinding how) {
+    const ElfW(Rela) *data = dynamic_table(binary, DT_RELA), *calls = dynamic_table(binary, DT_JMPREL);
+    const size_t relative = dynamic_entry(binary, DT_RELACOUNT); /* These come first, and have no symbol. */
+    if (data) rebind_table(binary, data + relative, dynamic_entry(binary, DT_RELASZ) / sizeof *data - relative, how);
+    if (calls) rebind_table(binary, calls, dynamic_entry(binary, DT_PLTRELSZ) / sizeof *calls, how);
+}

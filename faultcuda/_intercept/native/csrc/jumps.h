@@ -22,3 +22,15 @@ bool set_writable(const struct dl_phdr_info *, const char *start, const char *en
 
 /* Make each function jump to its target: all of them, or else none. No thread may be running them. */
 void write_jumps(const struct dl_phdr_info *, const struct jump *, size_t count);
+
+/* Write over code or a table of a loaded binary. */
+void overwrite(void *place, const void *bytes, size_t size);
+
+/* Which of a binary's bound addresses to change: those in a range, if `replacement` returns another for them. */
+struct rebinding {
+    uintptr_t start, size;
+    void *(*replacement)(const char *symbol, void *bound, void *state);
+    void *state;
+};
+
+void rebind(const struct dl_phdr_info *, struct rebinding);

@@ -138,45 +138,20 @@ static void redirect_symbols(const struct dl_phdr_info *binary, int library, str
 /* The addresses in other binaries. */
 
 /* A linker may fold functions that have the same code, so the name has to agree too. */
-static struct hook *hook_of(const struct redirection *done, void *real, const char *symbol) {
+static void *stub_in_place_of(const char *symbol, void *real, void *state) {
+    const struct redirection *done = state;
     struct hook **end = done->hooks + done->count, *key = &(struct hook){.real = real};
     struct hook **found = bsearch(&key, done->hooks, done->count, sizeof key, by_real_function);
     while (found && found > done->hooks && found[-1]->real == real) found--;
     for (; found && found < end && (*found)->real == real; found++)
-        if (!strcmp((*found)->symbol, symbol)) return *found;
+        if (!strcmp((*found)->symbol, symbol)) return stub_of(*found);
     return NULL;
 }
 
-static bool holds_function(const ElfW(Rela) *relocation) {
-    const unsigned type = ELF64_R_TYPE(relocation->r_info);
-#if defined(__x86_64__)
-    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
-#else
-    return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT || type == R_AARCH64_ABS64;
-#endif
-}
-
-static void rebind_table(const struct dl_phdr_info *binary, const ElfW(Rela) *table, size_t count, const struct redirection *done) {
-    const ElfW(Sym) *symbols = dynamic_table(binary, DT_SYMTAB);
-    const char *names = dynamic_table(binary, DT_STRTAB);
-    for (const ElfW(Rela) *each = table; each < table + count; each++) {
-        void **slot = (void **)(binary->dlpi_addr + each->r_offset);
-        if (!holds_function(each) || (uintptr_t)slot % sizeof *slot || (uintptr_t)*slot - done->code.start >= done->code.size)
-            continue;
-        struct hook *hook = hook_of(done, *slot, names + symbols[ELF64_R_SYM(each->r_info)].st_name);
-        if (!hook || !set_writable(binary, (char *)slot, (char *)(slot + 1), true)) continue;
-        STORE(*slot, stub_of(hook));
-        set_writable(binary, (char *)slot, (char *)(slot + 1), false);
-    }
-}
-
-static int rebind(struct dl_phdr_info *binary, size_t size, void *done) {
+static int rebind_to_stubs(struct dl_phdr_info *binary, size_t size, void *done) {
     (void)size;
-    if (library_named(basename(binary->dlpi_name)) != NONE) return 0;
-    const ElfW(Rela) *data = dynamic_table(binary, DT_RELA), *calls = dynamic_table(binary, DT_JMPREL);
-    const size_t relative = dynamic_entry(binary, DT_RELACOUNT); /* These come first, and have no symbol. */
-    if (data) rebind_table(binary, data + relative, dynamic_entry(binary, DT_RELASZ) / sizeof *data - relative, done);
-    if (calls) rebind_table(binary, calls, dynamic_entry(binary, DT_PLTRELSZ) / sizeof *calls, done);
+    const struct code code = ((struct redirection *)done)->code;
+    if (library_named(basename(binary->dlpi_name)) == NONE) rebind(binary, (struct rebinding){code.start, code.size, stub_in_place_of, done});
     return 0;
 }
 
@@ -191,7 +166,7 @@ void redirect_library(const struct dl_phdr_info *binary) {
     struct redirection done = {code_in(binary)};
     note_code((struct code){(uintptr_t)after_real_call, 1});
     if (note_code(done.code)) redirect_symbols(binary, library, &done);
-    if (done.count) dl_iterate_phdr(rebind, &done);
+    if (done.count) dl_iterate_phdr(rebind_to_stubs, &done);
     pthread_mutex_unlock(&redirecting);
     free(done.hooks);
 }

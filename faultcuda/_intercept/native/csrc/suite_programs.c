@@ -1,47 +1,28 @@
 /* Standing in front of a test framework's functions. suite_programs.py finds them, and explains the roles. */
+#include "jumps.h"
 #include "shim.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <link.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-/* This way needs no change to a page's protection. */
-static bool overwrite(uintptr_t address, const void *bytes, size_t size) {
-    int memory = open("/proc/self/mem", O_RDWR | O_CLOEXEC);
-    bool is_written = pwrite(memory, bytes, size, address) == (ssize_t)size;
-    close(memory);
-    __builtin___clear_cache((char *)address, (char *)address + size);
-    return is_written;
-}
-
 /* The function that runs the selected tests. Its first bytes are put back as soon as it is called. */
 
 static int (*run_tests)(void *);
-static struct __attribute__((packed)) far_jump {
-#ifdef __x86_64__
-    unsigned char code[6];
-#define FAR_JUMP {0xff, 0x25} /* jmp *0(%rip) */
-#else
-    uint32_t code[2];
-#define FAR_JUMP {0x58000050, 0xd61f0200} /* ldr x16, .+8; br x16 */
-#endif
-    void *target;
-} first_bytes;
+static char first_bytes[16];
 
 static int run_tests_in_rounds(void *session) {
-    overwrite((uintptr_t)run_tests, &first_bytes, sizeof first_bytes);
+    overwrite(run_tests, first_bytes, sizeof first_bytes);
     return run_rounds(run_tests, session);
 }
 
-static void divert_run(uintptr_t function) {
+static void divert_run(const struct dl_phdr_info *binary, char *function) {
     run_tests = (void *)function;
-    memcpy(&first_bytes, run_tests, sizeof first_bytes);
-    overwrite(function, &(struct far_jump){FAR_JUMP, run_tests_in_rounds}, sizeof first_bytes);
+    memcpy(first_bytes, function, sizeof first_bytes);
+    write_jumps(binary, &(struct jump){function, sizeof first_bytes, run_tests_in_rounds}, 1);
 }
 
 /* The methods that hear of a test's end. A compiler may inline a virtual one, but only after a look at its table. */
@@ -66,7 +47,7 @@ static ending *const endings[] = {ENDINGS(NAME_ENDING)};
 __attribute__((no_sanitize("address"))) static void divert_endings(ending **table, size_t size) {
     for (ending **slot = table; slot < table + size / sizeof *slot; slot++)
         for (size_t i = 0; i < LENGTH(endings) && real_endings[i]; i++)
-            if (*slot == real_endings[i]) overwrite((uintptr_t)slot, &endings[i], sizeof *slot);
+            if (*slot == real_endings[i]) overwrite(slot, &endings[i], sizeof *slot);
 }
 
 /* Each copy of the runtime has a last error of its own. */
@@ -87,14 +68,14 @@ int clear_last_errors(void) {
 
 struct wanted_binary {
     const char *path;
-    uintptr_t base;
+    struct dl_phdr_info found;
 };
 
 static int find_by_path(struct dl_phdr_info *binary, size_t size, void *state) {
     (void)size;
     struct wanted_binary *wanted = state;
     char path[PATH_MAX];
-    wanted->base = binary->dlpi_addr;
+    wanted->found = *binary;
     return realpath(*binary->dlpi_name ? binary->dlpi_name : "/proc/self/exe", path) && !strcmp(path, wanted->path);
 }
 
@@ -109,8 +90,8 @@ void watch_test_program(void) {
     while (fscanf(list, "%c %" SCNuPTR " %" SCNuPTR " %4095[^\n]\n", &role, &offset, &size, path) == 4) {
         struct wanted_binary binary = {.path = path};
         if (!dl_iterate_phdr(find_by_path, &binary)) continue;
-        uintptr_t address = binary.base + offset;
-        if (role == 'R' && !run_tests) divert_run(address);
+        uintptr_t address = binary.found.dlpi_addr + offset;
+        if (role == 'R' && !run_tests) divert_run(&binary.found, (char *)address);
         if (role == 'E') APPEND(real_endings, address);
         if (role == 'T') divert_endings((ending **)address, size);
         if (role == 'L') APPEND(error_readers, address);

@@ -26,19 +26,13 @@ static int register_hidden(handler *before, handler *in_parent, handler *in_chil
     return index ? 0 : __register_atfork(NULL, NULL, tell_unless_own, NULL);
 }
 
+static void *hiding(const char *symbol, void *bound, void *state) {
+    return (void)bound, (void)state, strcmp(symbol, "__register_atfork") ? NULL : register_hidden;
+}
+
 static int rebind_registration(struct dl_phdr_info *binary, size_t size, void *prefix) {
     (void)size;
-    if (strncmp(basename(binary->dlpi_name), prefix, strlen(prefix))) return 0;
-    const ElfW(Rela) *calls = dynamic_table(binary, DT_JMPREL);
-    const ElfW(Sym) *symbols = dynamic_table(binary, DT_SYMTAB);
-    const char *names = dynamic_table(binary, DT_STRTAB);
-    for (size_t i = 0, count = dynamic_entry(binary, DT_PLTRELSZ) / sizeof *calls; i < count; i++) {
-        void **slot = (void **)(binary->dlpi_addr + calls[i].r_offset);
-        if (strcmp(names + symbols[ELF64_R_SYM(calls[i].r_info)].st_name, "__register_atfork")) continue;
-        if (!set_writable(binary, (char *)slot, (char *)(slot + 1), true)) continue;
-        *slot = register_hidden;
-        set_writable(binary, (char *)slot, (char *)(slot + 1), false);
-    }
+    if (!strncmp(basename(binary->dlpi_name), prefix, strlen(prefix))) rebind(binary, (struct rebinding){0, UINTPTR_MAX, hiding, NULL});
     return 0;
 }
 
