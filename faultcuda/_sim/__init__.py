@@ -9,6 +9,8 @@ libraries/       cuBLAS, cuSOLVER, cuFFT, cuRAND and NCCL, which compute with Nu
 frameworks/      what PyTorch and CuPy need to run here
 model/           the state that they act on
 ptx/             the interpreter that runs kernels
+targets.py       which devices can run code that was compiled for an architecture
+arguments.py     where C puts a call's arguments, for c/ and libraries/
 conditions.py    late streams and a second device, for the length of a block
 callers.py       the stacks of the lines that a hazard names
 host.py          the way back to the caller's memory, threads and functions

@@ -7,6 +7,22 @@ from typing import Any
 from faultcuda._catalog.signatures import Prototype
 from faultcuda._sim.table import MODELLED, ApiFunction
 
+# The functions whose parameters have changed since CUDA 12.0: when, and the suffix that the new form has.
+REVISED = {
+    name: (version, suffix)
+    for (version, suffix), names in {
+        (12020, "_v2"): "cuMemAdvise cuMemPrefetchAsync",
+        (12030, "_v2"): "cuGraphAddDependencies cuGraphRemoveDependencies cuGraphAddNode cuGraphGetEdges "
+        "cuGraphNodeGetDependencies cuGraphNodeGetDependentNodes cuStreamUpdateCaptureDependencies",
+        (12030, "_v3"): "cuStreamGetCaptureInfo",
+        (12050, "_v2"): "cuStreamGetCtx",
+        (12050, "_v4"): "cuCtxCreate",
+        (13000, "_v2"): "cuCtxGetDevice cuCtxSynchronize cuMemcpyBatchAsync",
+        (13020, "_v2"): "cuLaunchHostFunc",
+    }.items()
+    for name in names.split()
+}
+
 
 def _location(device: int) -> SimpleNamespace:
     return SimpleNamespace(type=2 if device == -1 else 1, id=device)
@@ -31,9 +47,8 @@ _RENAMED = {"cudaThreadExit": "cudaDeviceReset"} | {
     f"cudaThread{action}": f"cudaDevice{action}"
     for action in ("Synchronize", "GetLimit", "SetLimit", "GetCacheConfig", "SetCacheConfig")
 }
-_SUFFIXED = {
-    *(f"{name}_v2" for name in (*_OLDER_FORMS.keys() - {"CtxCreate"}, *_GAINED_EDGE_DATA[:3])),
-    *("CtxCreate_v4", "DeviceGetUuid_v2", "EventElapsedTime_v2", "StreamGetCaptureInfo_v3"),
+_SUFFIXED = {"DeviceGetUuid_v2", "EventElapsedTime_v2"} | {
+    stem + REVISED[f"cu{stem}"][1] for stem in (*_OLDER_FORMS, *_GAINED_EDGE_DATA)
 }
 
 

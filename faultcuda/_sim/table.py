@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from faultcuda._catalog import PER_THREAD_STREAM as PER_THREAD_STREAM
-from faultcuda._catalog import RUNTIME, library_of
+from faultcuda._catalog import RUNTIME, Effect, describe, library_of
 from faultcuda._errors import FaultcudaError, InternalError, describe_failure
 from faultcuda._sim.host import Thread
 from faultcuda._sim.model.enums import PoolAttribute
@@ -56,8 +56,6 @@ class Needs(IntEnum):
     """cuInit has been called."""
     CONTEXT = 2
     """The runtime makes one current."""
-    HEALTH = 3
-    """There is no sticky error."""
 
 
 _CONTEXT = Needs.CONTEXT  # Reading an enum's member is slow in Python 3.11, and every call needs this one.
@@ -69,6 +67,8 @@ class ApiFunction(NamedTuple):
     needs: Needs
     unsafe: bool  # in the sense of cudaStreamCaptureMode
     in_host_function: bool
+    checks_health: bool = False
+    """Whether it looks for a sticky error by itself. For the others, the catalog says if one stops them."""
 
     @property
     def runtime(self) -> bool:
@@ -87,12 +87,15 @@ def is_in_runtime(name: str) -> bool:
         return False
 
 
-def api(names: str, needs: Needs = Needs.HEALTH, unsafe: bool = False) -> Callable[[F], F]:
+def api(
+    names: str, needs: Needs = Needs.CONTEXT, unsafe: bool = False, checks_health: bool = False
+) -> Callable[[F], F]:
     """Make a function the implementation of these CUDA functions."""
 
     def register(implementation: F) -> F:
         for name in names.split():
-            MODELLED[name] = ApiFunction(implementation, name, needs, unsafe, bool(_IN_HOST_FUNCTION(name)))
+            in_host_function = bool(_IN_HOST_FUNCTION(name))
+            MODELLED[name] = ApiFunction(implementation, name, needs, unsafe, in_host_function, checks_health)
         return implementation
 
     return register
@@ -113,7 +116,7 @@ def with_per_thread_default_stream(function: ApiFunction) -> ApiFunction:
 
 def perform(function: ApiFunction, arguments: Sequence[Any]) -> tuple[int, Any]:
     """Make one call on the process's simulator. Returns its status and its outputs."""
-    implementation, name, needs, unsafe, in_host_function = function
+    implementation, name, needs, unsafe, in_host_function, checks_health = function
     runtime = is_in_runtime(name)
     with LOCK:
         machine = Machine.current
@@ -123,6 +126,8 @@ def perform(function: ApiFunction, arguments: Sequence[Any]) -> tuple[int, Any]:
                 if call.thread.in_host_function and not in_host_function:
                     raise StatusError(NOT_PERMITTED)
                 call.prepare(needs)
+                if machine.scheduler.faults and not (checks_health or Effect.survives_sticky in describe(name).effects):
+                    call.require_health()
             if unsafe and machine.captures:
                 call.forbid_during_capture()
             return 0, implementation(call, *arguments)
@@ -153,8 +158,6 @@ class ApiCall:
         contexts = self.thread.contexts
         if needs >= _CONTEXT and self.runtime and not (contexts and contexts[-1].active):
             self._bind_context()
-        if self.machine.scheduler.faults and needs == Needs.HEALTH:
-            self.require_health()
 
     def require_health(self) -> None:
         contexts = self.thread.contexts

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from children import run_faultcuda
 
 from faultcuda._catalog import bindings
 from faultcuda._errors import Unmodelled
@@ -126,7 +127,23 @@ def test_the_version_that_is_asked_for_selects_the_form(name, version, symbol):
     assert symbol_for(name, version) == symbol
 
 
-def test_a_form_of_cuda_12_is_refused_and_not_misread(toolkit):
+def test_a_form_of_cuda_12_is_read_as_cuda_12_declares_it_and_any_other_is_refused(toolkit):
     assert declaration_of("cuMemAdvise_v2") == ("cuMemAdvise", 13)
-    with pytest.raises(Unmodelled, match="CUDA 12's form of cuMemAdvise"):
-        declaration_of("cuMemAdvise")
+    assert declaration_of("cuMemAdvise") == ("cuMemAdvise", 12)
+    with pytest.raises(Unmodelled, match="this old form of cuCtxCreate"):
+        declaration_of("cuCtxCreate")
+
+
+def test_the_driver_s_forms_of_cuda_12_work(tmp_path):
+    script = """if True:
+        from ctypes import *
+        cu, context, managed, advice = CDLL("libcuda.so.1"), c_void_p(), c_void_p(), c_int()
+        size, PREFERRED, SET_PREFERRED, HOST = c_size_t(4096), 2, 3, -1
+        assert not (cu.cuInit(0) or cu.cuCtxCreate_v2(byref(context), 0, 0))
+        assert not cu.cuMemAllocManaged(byref(managed), size, 1)
+        assert not cu.cuMemAdvise(managed, size, SET_PREFERRED, HOST)
+        assert not cu.cuMemRangeGetAttribute(byref(advice), c_size_t(4), PREFERRED, managed, size)
+        print(advice.value, *(cu.cuMemPrefetchAsync(managed, size, device, None) for device in (0, 9)))
+    """
+    done = run_faultcuda(tmp_path, "sim", "run", "--", "python", "-c", script)
+    assert done.stdout == "-1 0 101\n", done.stderr

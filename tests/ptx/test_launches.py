@@ -9,6 +9,7 @@ import pytest
 from ptx_runners import Interpreter, compile_cuda, needs_headers
 
 from faultcuda._sim import ptx
+from faultcuda._sim.targets import Target
 
 
 def source(body, parameters="unsigned *o", before=""):
@@ -25,7 +26,11 @@ def test_a_kernel_describes_itself():
         extern "C" __global__ void other() {}""")
     module = ptx.parse(text)
     kernel = module.kernels["k"]
-    assert (module.target, kernel.parameters, kernel.parameter_bytes) == (90, [(0, 1), (8, 16), (24, 8)], 32)
+    assert (module.target.architecture, kernel.parameters, kernel.parameter_bytes) == (
+        90,
+        [(0, 1), (8, 16), (24, 8)],
+        32,
+    )
     assert (kernel.shared_bytes, kernel.max_threads, module.kernels["other"].shared_bytes) == (32, 96, 0)
     described = {name: (each.space, each.size, each.managed) for name, each in module.variables.items()}
     assert described == {"scale": ("const", 24, False), "flag": ("global", 2, True)}
@@ -111,3 +116,10 @@ def test_memory_does_not_grow_with_the_grid():
     tracemalloc.stop()
     assert (out == np.arange(1 << 22)).all()
     assert peak < out.nbytes / 2
+
+
+@pytest.mark.parametrize(
+    "header", [".version 8.8 .target compute_90a", "// .target sm_50\n.version 8.8\n .target sm_90a"]
+)
+def test_a_target_is_the_same_whether_or_not_the_module_is_parsed(header):
+    assert ptx.parse(header).target == Target.of_ptx(header.encode()) == (90, "a")

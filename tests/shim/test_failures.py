@@ -160,13 +160,21 @@ def test_a_sticky_error_from_a_launch_shows_at_the_next_synchronization_and_stay
     assert [rt.cudaPeekAtLastError()[0], allocate(), launch()] == [0, 0, 0]
 
 
-def test_an_injected_sticky_error_fails_the_calls_that_a_real_one_failed_on_a_gpu(device, monkeypatch):
+@pytest.mark.parametrize(
+    ("table", "probe"),
+    [
+        ("probe_situations.calls(harness.stream())", "calls_after_a_fault"),
+        ("probe_sticky.calls()", "rare_calls_after_a_fault"),
+    ],
+    ids=["common", "rare"],
+)
+def test_an_injected_sticky_error_fails_the_calls_that_a_real_one_failed_on_a_gpu(device, monkeypatch, table, probe):
     script = """if True:
-        import json, harness, probe_situations
+        import json, sys, harness, probe_situations, probe_sticky
         from faultcuda import inject
         harness.IMAGES["compute_75"] = harness.compile_for("compute_75")
         with inject(cudaStreamSynchronize="illegal_address"):
-            calls = probe_situations.calls(harness.stream())
+            calls = eval(sys.argv[1])
             harness.rt.cudaStreamSynchronize(0)
             answers = [[f"call() for {name}", int(call())] for name, call in calls.items()]
             harness.rt.cudaDeviceReset()
@@ -175,9 +183,9 @@ def test_an_injected_sticky_error_fails_the_calls_that_a_real_one_failed_on_a_gp
     conformance = Path(__file__).parents[1] / "conformance"
     monkeypatch.setenv("FAULTCUDA_DEVICE", device)
     *answers, after_a_reset = json.loads(
-        subprocess.check_output([sys.executable, "-c", script], cwd=conformance / "probes")
+        subprocess.check_output([sys.executable, "-c", script, table], cwd=conformance / "probes")
     )
-    assert answers == json.loads((conformance / "recording.json").read_text())["calls_after_a_fault"][:-1]
+    assert answers == json.loads((conformance / "recording.json").read_text())[probe][:-1]
     assert after_a_reset == 700
 
 

@@ -223,12 +223,17 @@ _FUNCTIONS: dict[str | None, list[Row]] = {
 
 _QUEUES_WORK = r"cu(Mem(cpy|set|Free).*Async|Stream(AddCallback|WriteValue))"
 
-# What does not use the context.
+# What does not use the context. tests/conformance/recording.json has what a GPU showed.
+GRAPH_CALLS_WITHOUT_CONTEXT = (
+    r"Graph(?!ics|Instantiate|Upload|Launch|KernelNodeCopy"
+    r"|Add(Kernel|Memcpy|Memset)Node|(Exec)?(Kernel|Memcpy|Memset)NodeSet)"
+)
 _SURVIVES_STICKY = (
-    r"cu(Init|DeviceGet|DeviceTotalMem|DevicePrimaryCtx|Ctx(Destroy|(Get|Set|Push|Pop)Current)"
-    r"|CtxGet(Device|Flags|ApiVersion|Id)|Graph(?!ics|Instantiate|Upload|Launch)|UserObject"
-    r"|Library(Load|Unload|GetKernel)|KernelGetName|PointerGet|ThreadExchangeStreamCaptureMode|ModuleGetLoading"
-    r"|MemPool|Mem(AddressReserve|AddressFree|Create|Release|GetAllocation))"
+    r"cu(Init|Device(?!Register|Unregister)|Ctx(Destroy|Detach|(Get|Set|Push|Pop)Current|SetFlags)"
+    rf"|CtxGet(Device|Flags|ApiVersion|Id)|{GRAPH_CALLS_WITHOUT_CONTEXT}|UserObject|Logs"
+    r"|Library(Load|Unload|GetKernel|Enumerate)|Kernel(?!GetFunction|GetParam)|Pointer|ModuleGetLoading"
+    r"|ThreadExchangeStreamCaptureMode|MemPool|Mem[GS]et(Default)?MemPool"
+    r"|Mem(AddressReserve|AddressFree|Create|Release|Map$|Unmap|[GS]etAccess|(Get|Retain)Allocation))"
 )
 
 # Where a macro of cuda.h changes more than the version.

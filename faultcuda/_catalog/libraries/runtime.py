@@ -3,7 +3,7 @@
 from faultcuda._catalog import status
 from faultcuda._catalog.library import Effect, Library, Row
 
-from .driver import CUDA_ERRORS
+from .driver import CUDA_ERRORS, GRAPH_CALLS_WITHOUT_CONTEXT
 
 _FUNCTIONS: dict[str | None, list[Row]] = {
     "malloc": [
@@ -124,9 +124,10 @@ _FUNCTIONS: dict[str | None, list[Row]] = {
 
 # What does not use the context.
 _SURVIVES_STICKY = (
-    r"cuda(Init|SetDevice$|GetDevice|DeviceGet(?!Limit|CacheConfig|StreamPriorityRange)|DeviceReset"
-    r"|Graph(?!ics|Instantiate|Upload|Launch)|UserObject|Library(Load|Unload|GetKernel)|PointerGet|MemPool"
-    r"|ThreadExchangeStreamCaptureMode)"
+    r"__cuda|cuda(Init|(Get|Set|Choose)Device|SetValidDevices|DeviceGet(?!Limit|\w+Config|StreamPriorityRange)"
+    rf"|Device(Reset|CanAccessPeer|GraphMemTrim|SetGraphMem|SetMemPool)|{GRAPH_CALLS_WITHOUT_CONTEXT}|UserObject|Logs"
+    r"|Library(Load|Unload|GetKernel|Enumerate)|KernelSet|GetKernel|FuncGetName|PointerGet"
+    r"|ThreadExchangeStreamCaptureMode|MemPool|Mem[GS]et(Default)?MemPool)"
 )
 _QUEUES_WORK = r"cuda(Mem(cpy|set).*Async|FreeAsync|StreamAddCallback)"
 

@@ -34,11 +34,18 @@ def _as_value_error() -> Iterator[None]:
         raise ValueError(f"not a readable ELF file: {error}") from error
 
 
-def read_sections(image: bytes) -> list[tuple[bytes, bytes]]:
-    """Return each section's name and contents. Raises ValueError."""
+def mapped(path: str | os.PathLike[str]) -> mmap.mmap:
+    """Map a file, since a descriptor would share its position with this process's forks."""
+    with open(path, "rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def read_sections(image: bytes | mmap.mmap) -> list[tuple[str, int, memoryview]]:
+    """Return each section's name, address and contents. Raises ValueError."""
+    file, whole = BytesIO(image) if isinstance(image, bytes) else cast("IO[bytes]", image), memoryview(image)
     with _as_value_error():
-        sections = ELFFile(BytesIO(image)).iter_sections()
-        return [(each.name.encode(), image[each["sh_offset"] :][: each["sh_size"]]) for each in sections]
+        sections = ELFFile(file).iter_sections()
+        return [(each.name, each["sh_addr"], whole[each["sh_offset"] :][: each["sh_size"]]) for each in sections]
 
 
 class Binary:
@@ -46,9 +53,8 @@ class Binary:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        # It is mapped, since a descriptor would share its position with this process's forks.
-        with open(path, "rb") as file, _as_value_error():
-            self._elf = ELFFile(cast("IO[bytes]", mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
+        with _as_value_error():
+            self._elf = ELFFile(cast("IO[bytes]", mapped(path)))
             self.has_lines = self._elf.has_section(".debug_line")
             table = self._elf.get_section_by_name(".symtab") or self._elf.get_section_by_name(".dynsym")
             self._table = table if isinstance(table, SymbolTableSection) else None

@@ -30,7 +30,7 @@ def _named_or_current(call: ApiCall, handle: int) -> Context:
     return call.get(Context, handle) if handle else call.context
 
 
-@api("cuCtxCreate", needs=Needs.DRIVER)
+@api("cuCtxCreate", needs=Needs.DRIVER, checks_health=True)
 def create(call: ApiCall, parameters: Struct, flags: int, ordinal: int) -> int:
     device = call.device(ordinal)
     require(not device.fault, device.fault)

@@ -12,7 +12,7 @@ from faultcuda._sim.model.objects import Context
 from faultcuda._sim.model.streams import Stream
 from faultcuda._sim.model.transfers import Copy, Extent, Fill, PitchedPointer
 from faultcuda._sim.status import INVALID_DIRECTION, INVALID_PITCH, INVALID_VALUE, StatusError, require
-from faultcuda._sim.table import ApiCall, Needs, Struct, api
+from faultcuda._sim.table import ApiCall, Struct, api
 
 _NEVER_ASYNC = ("Unaligned", "ArrayToArray", "DtoA", "AtoD", "AtoA")
 _LARGEST_STAGED = 16 << 20
@@ -283,8 +283,9 @@ def _declare(names: str, make: Callable[..., Copy | Fill | None]) -> None:
     def in_stream(call: ApiCall, *arguments: Any) -> None:
         _submit(call, arguments[-1], checked(call, arguments[-1], arguments[:-1]), True)
 
-    api(names, Needs.CONTEXT)(in_legacy_stream)
-    api(" ".join(f"{name}Async" for name in names.split() if not name.endswith(_NEVER_ASYNC)), Needs.CONTEXT)(in_stream)
+    api(names, checks_health=True)(in_legacy_stream)
+    asynchronous = (f"{name}Async" for name in names.split() if not name.endswith(_NEVER_ASYNC))
+    api(" ".join(asynchronous), checks_health=True)(in_stream)
 
 
 for _names, _make in {

@@ -21,7 +21,7 @@ from faultcuda._sim.model.graphs import (
 from faultcuda._sim.model.transfers import Copy, Fill
 from faultcuda._sim.model.work import NO_WORK, Work
 from faultcuda._sim.status import NOT_SUPPORTED, UPDATE_FAILURE, StatusError, require
-from faultcuda._sim.table import ApiCall, Needs, Struct, api
+from faultcuda._sim.table import ApiCall, Struct, api
 
 _AUTO_FREE, _UPLOAD, _FROM_DEVICE = 1, 2, 4  # cudaGraphInstantiateFlags
 _ALLOWED_IN_A_CONDITIONAL = {NodeType[name] for name in ("KERNEL", "MEMCPY", "MEMSET", "GRAPH", "EMPTY", "CONDITIONAL")}
@@ -57,7 +57,7 @@ def instantiate_with(call: ApiCall, handle: int, parameters: Struct) -> int:
     return executable
 
 
-@api("cudaGraphExecDestroy cuGraphExecDestroy", needs=Needs.CONTEXT, unsafe=True)
+@api("cudaGraphExecDestroy cuGraphExecDestroy", unsafe=True)
 def destroy(call: ApiCall, handle: int) -> None:
     executable = call.get(GraphExecutable, handle)
     call.machine.remove(executable)
@@ -69,7 +69,7 @@ def flags_of(call: ApiCall, handle: int) -> int:
     return call.get(GraphExecutable, handle).flags & (_AUTO_FREE | _FROM_DEVICE)
 
 
-@api("cudaGraphExecGetId cuGraphExecGetId", needs=Needs.CONTEXT)
+@api("cudaGraphExecGetId cuGraphExecGetId")
 def identity(call: ApiCall, handle: int) -> int:
     return call.get(GraphExecutable, handle).serial
 
@@ -125,7 +125,7 @@ def _may_become(was: Work, now: Work) -> bool:
     return True
 
 
-@api("cudaGraphExecUpdate cuGraphExecUpdate", needs=Needs.CONTEXT)
+@api("cudaGraphExecUpdate cuGraphExecUpdate")
 def update(call: ApiCall, handle: int, graph_handle: int) -> dict[str, Any]:
     executable, graph = call.get(GraphExecutable, handle), call.get(Graph, graph_handle)
     require(not graph.is_moved)

@@ -7,7 +7,7 @@ from faultcuda._sim.model.code import KernelLaunch
 from faultcuda._sim.model.graphs import Condition, Graph, Node, UserObject
 from faultcuda._sim.model.objects import Context
 from faultcuda._sim.status import ILLEGAL_STATE, NOT_SUPPORTED, OPERATING_SYSTEM, StatusError, require
-from faultcuda._sim.table import ApiCall, Needs, Struct, api
+from faultcuda._sim.table import ApiCall, Struct, api
 
 _MOVE = 1  # cudaGraphUserObjectMove
 _LONGEST_LIST = 1 << 24
@@ -31,13 +31,13 @@ def _listed(nodes: list[Node], room: int) -> tuple[list[int], int]:
     return handles + [0] * (room - len(handles)), len(handles) if room else len(nodes)
 
 
-@api("cudaGraphCreate cuGraphCreate", needs=Needs.CONTEXT)
+@api("cudaGraphCreate cuGraphCreate")
 def create(call: ApiCall, flags: int) -> int:
     require(flags == 0)
     return call.machine.add(Graph()).handle
 
 
-@api("cudaGraphDestroy cuGraphDestroy", needs=Needs.CONTEXT)
+@api("cudaGraphDestroy cuGraphDestroy")
 def destroy(call: ApiCall, handle: int) -> None:
     graph = call.get(Graph, handle)
     require(not graph.is_child)
@@ -45,14 +45,14 @@ def destroy(call: ApiCall, handle: int) -> None:
     call.machine.discard(graph)
 
 
-@api("cudaGraphClone cuGraphClone", needs=Needs.CONTEXT)
+@api("cudaGraphClone cuGraphClone")
 def clone(call: ApiCall, handle: int) -> int:
     graph = call.get(Graph, handle)
     require(not graph.is_single_use, NOT_SUPPORTED)
     return call.machine.clone(graph).handle
 
 
-@api("cudaGraphNodeFindInClone cuGraphNodeFindInClone", needs=Needs.CONTEXT)
+@api("cudaGraphNodeFindInClone cuGraphNodeFindInClone")
 def find_in_clone(call: ApiCall, handle: int, clone_handle: int) -> int:
     original = call.get(Node, handle)
     twins = [node for node in call.get(Graph, clone_handle).nodes if node.original is original]
@@ -60,30 +60,30 @@ def find_in_clone(call: ApiCall, handle: int, clone_handle: int) -> int:
     return twins[0].handle
 
 
-@api("cudaGraphGetNodes cuGraphGetNodes", needs=Needs.CONTEXT)
+@api("cudaGraphGetNodes cuGraphGetNodes")
 def all_nodes(call: ApiCall, handle: int, room: int) -> tuple[list[int], int]:
     return _listed(call.get(Graph, handle).nodes, room)
 
 
-@api("cudaGraphGetRootNodes cuGraphGetRootNodes", needs=Needs.CONTEXT)
+@api("cudaGraphGetRootNodes cuGraphGetRootNodes")
 def roots(call: ApiCall, handle: int, room: int) -> tuple[list[int], int]:
     return _listed([node for node in call.get(Graph, handle).nodes if not node.dependencies], room)
 
 
-@api("cudaGraphGetEdges cuGraphGetEdges", needs=Needs.CONTEXT)
+@api("cudaGraphGetEdges cuGraphGetEdges")
 def all_edges(call: ApiCall, handle: int, room: int) -> tuple[list[int], list[int], list[Any], int]:
     edges = call.get(Graph, handle).edges()
     (starts, count), (ends, _) = (_listed([edge[end] for edge in edges], room) for end in (0, 1))
     return starts, ends, plain_edges(room), count
 
 
-@api("cudaGraphNodeGetDependencies cuGraphNodeGetDependencies", needs=Needs.CONTEXT)
+@api("cudaGraphNodeGetDependencies cuGraphNodeGetDependencies")
 def dependencies(call: ApiCall, handle: int, room: int) -> tuple[list[int], list[Any], int]:
     handles, count = _listed(call.get(Node, handle).dependencies, room)
     return handles, plain_edges(room), count
 
 
-@api("cudaGraphNodeGetDependentNodes cuGraphNodeGetDependentNodes", needs=Needs.CONTEXT)
+@api("cudaGraphNodeGetDependentNodes cuGraphNodeGetDependentNodes")
 def dependents(call: ApiCall, handle: int, room: int) -> tuple[list[int], list[Any], int]:
     node = call.get(Node, handle)
     handles, count = _listed([later for later in node.graph.nodes if node in later.dependencies], room)
@@ -95,14 +95,14 @@ def _pairs(call: ApiCall, handle: int, starts: list[int], ends: list[int]) -> li
     return [nodes_of(call, graph, [*pair]) for pair in zip(starts, ends, strict=True)]
 
 
-@api("cudaGraphAddDependencies cuGraphAddDependencies", needs=Needs.CONTEXT)
+@api("cudaGraphAddDependencies cuGraphAddDependencies")
 def add_edges(call: ApiCall, handle: int, starts: list[int], ends: list[int], edges: Struct, count: int) -> None:
     for earlier, later in _pairs(call, handle, starts, ends):
         require(earlier not in later.dependencies)
         later.dependencies.append(earlier)
 
 
-@api("cudaGraphRemoveDependencies cuGraphRemoveDependencies", needs=Needs.CONTEXT)
+@api("cudaGraphRemoveDependencies cuGraphRemoveDependencies")
 def remove_edges(call: ApiCall, handle: int, starts: list[int], ends: list[int], edges: Struct, count: int) -> None:
     for earlier, later in _pairs(call, handle, starts, ends):
         require(not later.graph.has_memory_nodes, NOT_SUPPORTED)
@@ -110,7 +110,7 @@ def remove_edges(call: ApiCall, handle: int, starts: list[int], ends: list[int],
         later.dependencies.remove(earlier)
 
 
-@api("cudaGraphDestroyNode cuGraphDestroyNode", needs=Needs.CONTEXT)
+@api("cudaGraphDestroyNode cuGraphDestroyNode")
 def destroy_node(call: ApiCall, handle: int) -> None:
     node = call.get(Node, handle)
     require(not node.graph.has_memory_nodes, NOT_SUPPORTED)
@@ -122,17 +122,17 @@ def destroy_node(call: ApiCall, handle: int) -> None:
     call.machine.remove(node)
 
 
-@api("cudaGraphNodeGetType cuGraphNodeGetType", needs=Needs.CONTEXT)
+@api("cudaGraphNodeGetType cuGraphNodeGetType")
 def node_type(call: ApiCall, handle: int) -> int:
     return call.get(Node, handle).work.node_type
 
 
-@api("cudaGraphConditionalHandleCreate", needs=Needs.CONTEXT)
+@api("cudaGraphConditionalHandleCreate")
 def create_condition(call: ApiCall, handle: int, default: int, flags: int) -> int:
     return create_condition_in(call, handle, 0, default, flags)
 
 
-@api("cuGraphConditionalHandleCreate cudaGraphConditionalHandleCreate_v2", needs=Needs.CONTEXT)
+@api("cuGraphConditionalHandleCreate cudaGraphConditionalHandleCreate_v2")
 def create_condition_in(call: ApiCall, handle: int, context: int, default: int, flags: int) -> int:
     graph = call.get(Graph, handle)
     require(flags <= 1)
@@ -141,7 +141,7 @@ def create_condition_in(call: ApiCall, handle: int, context: int, default: int, 
     return condition.handle
 
 
-@api("cudaUserObjectCreate cuUserObjectCreate", needs=Needs.CONTEXT)
+@api("cudaUserObjectCreate cuUserObjectCreate")
 def create_user_object(call: ApiCall, data: int, destructor: int, references: int, flags: int) -> int:
     require(destructor and 0 < references < 1 << 31 and flags == 1)
     return call.machine.add(UserObject(data, destructor, references)).handle
@@ -152,25 +152,25 @@ def _references(call: ApiCall, handle: int, count: int) -> Counter[UserObject]:
     return Counter({call.get(UserObject, handle): count})
 
 
-@api("cudaUserObjectRetain cuUserObjectRetain", needs=Needs.CONTEXT)
+@api("cudaUserObjectRetain cuUserObjectRetain")
 def retain(call: ApiCall, handle: int, count: int) -> None:
     call.machine.retain(_references(call, handle, count))
 
 
-@api("cudaUserObjectRelease cuUserObjectRelease", needs=Needs.CONTEXT)
+@api("cudaUserObjectRelease cuUserObjectRelease")
 def release(call: ApiCall, handle: int, count: int) -> None:
     require(count <= call.get(UserObject, handle).references)
     call.machine.release(_references(call, handle, count))
 
 
-@api("cudaGraphRetainUserObject cuGraphRetainUserObject", needs=Needs.CONTEXT)
+@api("cudaGraphRetainUserObject cuGraphRetainUserObject")
 def retain_for_graph(call: ApiCall, graph: int, handle: int, count: int, flags: int) -> None:
     owned, references = call.get(Graph, graph).user_objects, _references(call, handle, count)
     require(flags <= _MOVE)
     owned.update(references if flags else call.machine.retain(references))
 
 
-@api("cudaGraphReleaseUserObject cuGraphReleaseUserObject", needs=Needs.CONTEXT)
+@api("cudaGraphReleaseUserObject cuGraphReleaseUserObject")
 def release_for_graph(call: ApiCall, graph: int, handle: int, count: int) -> None:
     owned, references = call.get(Graph, graph).user_objects, _references(call, handle, count)
     require(references <= owned)
@@ -178,18 +178,18 @@ def release_for_graph(call: ApiCall, graph: int, handle: int, count: int) -> Non
     call.machine.release(references)
 
 
-@api("cudaGraphGetId cuGraphGetId", needs=Needs.CONTEXT)
+@api("cudaGraphGetId cuGraphGetId")
 def identity(call: ApiCall, handle: int) -> int:
     return call.get(Graph, handle).serial
 
 
-@api("cudaGraphNodeGetLocalId cuGraphNodeGetLocalId", needs=Needs.CONTEXT)
+@api("cudaGraphNodeGetLocalId cuGraphNodeGetLocalId")
 def position_of(call: ApiCall, handle: int) -> int:
     node = call.get(Node, handle)
     return node.graph.nodes.index(node)
 
 
-@api("cudaGraphNodeGetContainingGraph cuGraphNodeGetContainingGraph", needs=Needs.CONTEXT)
+@api("cudaGraphNodeGetContainingGraph cuGraphNodeGetContainingGraph")
 def graph_of(call: ApiCall, handle: int) -> int:
     return call.get(Node, handle).graph.handle
 
@@ -198,7 +198,7 @@ def _label(work: object) -> str:
     return work.function.kernel.name if isinstance(work, KernelLaunch) else type(work).__name__
 
 
-@api("cudaGraphDebugDotPrint cuGraphDebugDotPrint", needs=Needs.CONTEXT)
+@api("cudaGraphDebugDotPrint cuGraphDebugDotPrint")
 def write_dot(call: ApiCall, handle: int, path: bytes, flags: int) -> None:
     graph = call.get(Graph, handle)
     nodes = [f'{node.serial} [label="{_label(node.work)}"];' for node in graph.nodes]

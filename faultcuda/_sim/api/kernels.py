@@ -33,7 +33,7 @@ def attributes_of(function: LoadedKernel) -> dict[int, int]:
         ),
         FunctionAttribute.LOCAL_SIZE_BYTES: kernel.local_bytes,
         FunctionAttribute.NUM_REGS: 32,
-        FunctionAttribute.PTX_VERSION: code.target,
+        FunctionAttribute.PTX_VERSION: code.target.architecture,
         FunctionAttribute.BINARY_VERSION: device.capability[0] * 10 + device.capability[1],
         MAX_DYNAMIC_SHARED: max(device.properties["sharedMemPerBlock"] - kernel.shared_bytes, 0),
         _CARVEOUT: -1,

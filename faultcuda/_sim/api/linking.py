@@ -7,9 +7,9 @@ from faultcuda._sim.api.modules import read_file
 from faultcuda._sim.model.code import parse_for
 from faultcuda._sim.model.images import LARGEST_IMAGE, ptx_of
 from faultcuda._sim.model.objects import Object
-from faultcuda._sim.model.targets import Target
 from faultcuda._sim.status import INVALID_SOURCE, StatusError, require
 from faultcuda._sim.table import ApiCall, api
+from faultcuda._sim.targets import Target
 
 _ARCHIVE = b"!<arch>\n"
 

@@ -15,13 +15,13 @@ _NAMES_A_LOCATION = (Advice.SET_PREFERRED_LOCATION, Advice.SET_ACCESSED_BY, Advi
 _LOCATION_TYPES = (RangeAttribute.PREFERRED_LOCATION_TYPE, RangeAttribute.LAST_PREFETCH_LOCATION_TYPE)
 
 
-@api("cudaMallocManaged cuMemAllocManaged", unsafe=True)
+@api("cudaMallocManaged cuMemAllocManaged", unsafe=True, checks_health=True)
 def allocate(call: ApiCall, size: int, flags: int) -> int:
     context = call.context
-    if not size:
-        require(call.runtime)
+    if call.runtime and not size:
         return 0
-    require(flags in (_ATTACH_GLOBAL, _ATTACH_HOST))
+    call.require_health()
+    require(size and flags in (_ATTACH_GLOBAL, _ATTACH_HOST))
     require(size <= context.device.total + HOST_MEMORY, OUT_OF_MEMORY)
     block = call.machine.memory.on_host(BlockKind.MANAGED, size, context.device, context)
     block.sync_memops = True

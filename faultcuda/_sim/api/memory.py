@@ -14,7 +14,7 @@ from faultcuda._sim.status import (
     StatusError,
     require,
 )
-from faultcuda._sim.table import ApiCall, Needs, Struct, api
+from faultcuda._sim.table import ApiCall, Struct, api
 
 FREED_AS_DEVICE_MEMORY = (BlockKind.DEVICE, BlockKind.MANAGED, BlockKind.POOLED, BlockKind.GRAPH)
 _PITCH = 512
@@ -29,7 +29,7 @@ def _ready_to_allocate(call: ApiCall) -> Context:
     return call.context
 
 
-@api("cudaMalloc cuMemAlloc", needs=Needs.CONTEXT)
+@api("cudaMalloc cuMemAlloc", checks_health=True)
 def allocate(call: ApiCall, size: int) -> int:
     if call.runtime and not size:
         return 0
@@ -38,7 +38,7 @@ def allocate(call: ApiCall, size: int) -> int:
     return call.machine.memory.on_device(BlockKind.DEVICE, size, context.device, context).base
 
 
-@api("cudaMallocPitch cuMemAllocPitch", unsafe=True)
+@api("cudaMallocPitch cuMemAllocPitch", unsafe=True, checks_health=True)
 def allocate_pitched(call: ApiCall, width: int, height: int, element_size: int = 4) -> tuple[int, int]:
     require(element_size in (4, 8, 16))
     pitch = round_up(width, _PITCH) if height else 0
@@ -46,7 +46,7 @@ def allocate_pitched(call: ApiCall, width: int, height: int, element_size: int =
     return allocate(call, pitch * height), pitch
 
 
-@api("cudaMalloc3D", unsafe=True)
+@api("cudaMalloc3D", unsafe=True, checks_health=True)
 def allocate_3d(call: ApiCall, extent: Struct) -> dict[str, Any]:
     address, pitch = allocate_pitched(call, extent.width, extent.height * extent.depth)
     return {"ptr": address, "pitch": pitch, "xsize": extent.width, "ysize": extent.height}
@@ -100,7 +100,7 @@ def information(call: ApiCall) -> tuple[int, int]:
     return device.free, device.total
 
 
-@api("cudaMallocHost cudaHostAlloc cuMemAllocHost cuMemHostAlloc", needs=Needs.CONTEXT)
+@api("cudaMallocHost cudaHostAlloc cuMemAllocHost cuMemHostAlloc", checks_health=True)
 def allocate_pinned(call: ApiCall, size: int, flags: int = 0) -> int:
     if not size:
         return 0

@@ -30,14 +30,14 @@ def _key(call: ApiCall, location: Struct, allocation_type: int) -> tuple[Simulat
     return device, _KINDS[allocation_type]
 
 
-@api("cudaMemPoolCreate cuMemPoolCreate", needs=Needs.CONTEXT, unsafe=True)
+@api("cudaMemPoolCreate cuMemPoolCreate", unsafe=True)
 def create(call: ApiCall, properties: Struct) -> int:
     require(properties)
     pool = Pool(*_key(call, properties.location, properties.allocType), properties.maxSize)
     return call.machine.add(pool).handle
 
 
-@api("cudaMemPoolDestroy cuMemPoolDestroy", needs=Needs.CONTEXT, unsafe=True)
+@api("cudaMemPoolDestroy cuMemPoolDestroy", unsafe=True)
 def destroy(call: ApiCall, handle: int) -> None:
     pool = call.get(Pool, handle)
     require(not pool.is_default)
@@ -79,7 +79,7 @@ def set_at(call: ApiCall, location: Struct, allocation_type: int, handle: int) -
     call.machine.current_pools[key] = pool
 
 
-@api("cudaMemPoolGetAttribute cuMemPoolGetAttribute", needs=Needs.CONTEXT, unsafe=True)
+@api("cudaMemPoolGetAttribute cuMemPoolGetAttribute", unsafe=True)
 def attribute(call: ApiCall, handle: int, which: int) -> int:
     pool = call.get(Pool, handle)
     known = {
@@ -101,7 +101,7 @@ def attribute(call: ApiCall, handle: int, which: int) -> int:
     return known[which]
 
 
-@api("cudaMemPoolSetAttribute cuMemPoolSetAttribute", needs=Needs.CONTEXT, unsafe=True)
+@api("cudaMemPoolSetAttribute cuMemPoolSetAttribute", unsafe=True)
 def set_attribute(call: ApiCall, handle: int, which: int, value: int) -> None:
     pool = call.get(Pool, handle)
     require(
@@ -116,7 +116,7 @@ def set_attribute(call: ApiCall, handle: int, which: int, value: int) -> None:
         pool.settings[which] = value
 
 
-@api("cudaMemPoolTrimTo cuMemPoolTrimTo", needs=Needs.CONTEXT, unsafe=True)
+@api("cudaMemPoolTrimTo cuMemPoolTrimTo", unsafe=True)
 def trim(call: ApiCall, handle: int, keep: int) -> None:
     call.get(Pool, handle).trim(keep)
 

@@ -7,7 +7,7 @@ from typing import Any
 from cuda.bindings.runtime import cudaError_t, cudaGetErrorString
 
 from faultcuda._intercept.native.cuda12_symbols import CUDA_12_MARK
-from faultcuda._sim.api import contexts, kernels
+from faultcuda._sim.api import kernels
 from faultcuda._sim.api.modules import function_in
 from faultcuda._sim.c.registrations import FatBinary, HostVariable
 from faultcuda._sim.c.revisions import symbol_for
@@ -32,14 +32,14 @@ ONLY_IN_C = {
 
 
 def _c_api(
-    name: str, parameters: str, needs: Needs = Needs.HEALTH
+    name: str, parameters: str, needs: Needs = Needs.CONTEXT, checks_health: bool = False
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Register an implementation, with its parameters in the syntax of the table of signatures."""
     ONLY_IN_C[name] = parameters
-    return api(name, needs)
+    return api(name, needs, checks_health=checks_health)
 
 
-@_c_api("__cudaInitModule", "void* binary", Needs.CONTEXT)
+@_c_api("__cudaInitModule", "void* binary")
 def _point_at_managed_variables(call: ApiCall, handle: int) -> None:
     """Store each managed variable's address in the pointer through which the host's code reaches it."""
     for variable in call.get(FatBinary, handle).managed:
@@ -56,7 +56,7 @@ def _remember(call: ApiCall, cubin: int, cubin_size: int, ptx: int, ptx_size: in
 # Kernels.
 
 
-@_c_api("cudaGetKernel", "out cudaKernel_t* kernel, const void* func", Needs.CONTEXT)
+@_c_api("cudaGetKernel", "out cudaKernel_t* kernel, const void* func")
 def _kernel(call: ApiCall, handle: int) -> int:
     return call.get(LibraryKernel, handle, INVALID_DEVICE_FUNCTION).handle
 
@@ -99,7 +99,9 @@ def _declare_symbol_copy(name: str, plain: str, before: str = "", after: str = "
     is_to = "ToSymbol" in name
     leading = before.count(", ") - before.count("out ")
 
-    @_c_api(name, f"{before}void* target, void* source, size_t size, size_t offset, int kind{after}", Needs.CONTEXT)
+    @_c_api(
+        name, f"{before}void* target, void* source, size_t size, size_t offset, int kind{after}", checks_health=True
+    )
     def copy(call: ApiCall, *arguments: Any) -> Any:
         target, source, size, offset, kind, *rest = arguments[leading:]
         address = _address(call, target if is_to else source, size, offset)
@@ -149,12 +151,6 @@ def _runtime_version(call: ApiCall) -> int:
 @_c_api(f"cudaRuntimeGetVersion{CUDA_12_MARK}", "out int* version", Needs.NOTHING)
 def _runtime_version_of_cuda_12(call: ApiCall) -> int:
     return 12090
-
-
-@_c_api("cuCtxCreate_v2", "out CUcontext* context, unsigned flags, int device", Needs.DRIVER)
-def _create_context(call: ApiCall, flags: int, device: int) -> int:
-    """Serve CUDA 12's form, which nearly every program of that time uses."""
-    return contexts.create(call, None, flags, device)
 
 
 @_c_api(

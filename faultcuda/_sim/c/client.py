@@ -1,10 +1,9 @@
 """Answers the requests that one process's bridge sends."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from os import fsdecode
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from faultcuda._catalog import LIBRARIES, status_error
 from faultcuda._errors import Unmodelled
@@ -14,11 +13,12 @@ from faultcuda._sim.c.functions import CFunction, c_function
 from faultcuda._sim.c.registrations import FatBinary, add_registration
 from faultcuda._sim.c.wire import LIBRARY_CALL, NOT_STARTED, REGISTRATION, BridgeRequest
 from faultcuda._sim.frameworks import BINARIES, admitted
-from faultcuda._sim.host import Thread
 from faultcuda._sim.model.lock import LOCK
 from faultcuda._sim.model.machine import Machine
 from faultcuda._sim.status import NO_DEVICE, NOT_SUPPORTED
 from faultcuda._sim.table import PER_THREAD_STREAM, ApiCall, is_in_runtime, perform
+
+T = TypeVar("T")
 
 _STRIPPED_RUNTIME_NOTE = (
     "has a statically linked CUDA runtime, which cannot run on the simulator. "
@@ -43,14 +43,16 @@ def _return_addresses(machine: Machine, request: BridgeRequest) -> tuple[int, ..
     return tuple(memoryview(machine.host.read(request.frames, 8 * request.depth)).cast("Q"))
 
 
-@contextmanager
-def _from_c(machine: Machine, thread: Thread, request: BridgeRequest) -> Iterator[None]:
+def _from_c(machine: Machine, request: BridgeRequest, null_stream: int, work: Callable[..., T], *arguments: Any) -> T:
+    """Do the work while the thread knows who called. `null_stream` is what stream 0 stands for."""
+    thread = machine.host.thread()
+    thread.null_stream = null_stream
     if request.depth:
         thread.return_addresses, thread.holds_gil = _return_addresses(machine, request), bool(request.holds_gil)
     try:
-        yield
+        return work(*arguments)
     finally:
-        thread.return_addresses, thread.holds_gil = (), False
+        thread.null_stream, thread.return_addresses, thread.holds_gil = 0, (), False
 
 
 def _has_runtime_symbols(path: str) -> bool:
@@ -87,18 +89,10 @@ class Client:
             return Answer(self._set_last_error(is_in_runtime(symbol), NOT_SUPPORTED), str(error))
 
     def _call(self, adapter: CFunction, request: BridgeRequest, null_stream: int) -> int:
-        """Perform the call, and return its status or other result. `null_stream` is what stream 0 stands for."""
+        """Perform the call, and return its status or other result."""
 
         def implementation(call: ApiCall) -> Any:
-            thread = call.thread
-            thread.null_stream = null_stream
-            if request.depth:
-                thread.return_addresses = _return_addresses(call.machine, request)
-                thread.holds_gil = bool(request.holds_gil)
-            try:
-                return adapter(call, request.args)
-            finally:
-                thread.null_stream, thread.return_addresses, thread.holds_gil = 0, (), False
+            return _from_c(call.machine, request, null_stream, adapter, call, request.args)
 
         function = adapter.function
         if request.refusal and (function.needs or adapter.name == "cuInit"):
@@ -118,8 +112,8 @@ class Client:
             is_final = request.refusal != NOT_STARTED
             return Answer(libraries.translate(request.refusal, library, symbol) if is_final else NOT_STARTED)
         try:
-            with LOCK, _from_c(machine, machine.host.thread(), request):
-                return Answer(libraries.answer(library, symbol, words, floats))
+            with LOCK:
+                return Answer(_from_c(machine, request, 0, libraries.answer, library, symbol, words, floats))
         except Unmodelled as error:
             return Answer(status_error(NOT_SUPPORTED).status_in(library), str(error))
 

@@ -1,16 +1,16 @@
 """Calls the simulator's functions for C: reads the arguments from a call's words, and stores the outputs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ctypes import Array, addressof, memmove, sizeof
 from functools import cache
-from platform import machine
 from struct import pack
-from typing import Any, NamedTuple
+from typing import Any
 
 from faultcuda._catalog import Effect, describe
 from faultcuda._catalog.signatures import Declarator, prototype
 from faultcuda._errors import Unmodelled
+from faultcuda._sim.arguments import place_arguments
 from faultcuda._sim.c.c_only_api import ONLY_IN_C
 from faultcuda._sim.c.c_types import WORD, c_type, is_struct, read_array
 from faultcuda._sim.c.revisions import declaration_of
@@ -23,7 +23,6 @@ from faultcuda._sim.table import MODELLED, ApiCall, ApiFunction
 RawArguments = dict[str, Any]
 """By parameter's name, what C passed: an integer, an address, or a struct that was passed by value."""
 
-_IS_X86 = machine() == "x86_64"
 _MAX_LIST_LENGTH = 1 << 24
 # Any other function that has one output refuses a null for it. NVIDIA's samples pass one to these.
 _OUTPUT_IS_OPTIONAL = {"cuCtxPopCurrent", "cuStreamEndCapture", "cudaStreamEndCapture"}
@@ -65,21 +64,13 @@ _ATTRIBUTE_VALUES: dict[str, tuple[str, Callable[[RawArguments], int]]] = {
 }
 
 
-class _ArgumentPlace(NamedTuple):
-    """Where the calling convention puts an argument, among the words that the bridge sends."""
-
-    c_class: Any
-    first_word: int
-    by_address: bool
-    """The word is the address of a copy, as for a large struct on AArch64."""
-
-
 class CFunction:
     """One of the simulator's functions, with C's prototype for it."""
 
     def __init__(self, name: str, function: ApiFunction, parameters: Sequence[Declarator], major: int) -> None:
         self.name, self.function, self.parameters, self.major = name, function, parameters, major
-        self._places = list(_places(parameters, major))
+        self._c_classes = [WORD if each.stars else c_type(each.base, major) for each in parameters]
+        self._places = list(place_arguments((sizeof(each), False) for each in self._c_classes))
         self._attribute_parameter, self._attribute_size = _ATTRIBUTE_VALUES.get(
             name.removeprefix("cuda").removeprefix("cu"), ("", len)
         )
@@ -120,10 +111,8 @@ class CFunction:
     def _unpack(self, words: Sequence[int]) -> RawArguments:
         packed = pack("16Q", *words)
         raw = {}
-        for parameter, (c_class, index, by_address) in zip(self.parameters, self._places, strict=True):
-            value = (
-                read_array(c_class, words[index], 1)[0] if by_address else c_class.from_buffer_copy(packed, 8 * index)
-            )
+        for parameter, c_class, (at, _, by_address) in zip(self.parameters, self._c_classes, self._places, strict=True):
+            value = read_array(c_class, words[at // 8], 1)[0] if by_address else c_class.from_buffer_copy(packed, at)
             raw[parameter.name] = value if is_struct(c_class) else value.value
         return raw
 
@@ -199,22 +188,6 @@ def c_function(symbol: str) -> CFunction:
     if not declared or not function:
         raise Unmodelled(f"The simulator does not model {name}. Run this on a GPU.")
     return CFunction(name, function, declared.parameters, major)
-
-
-def _places(parameters: Sequence[Declarator], major: int) -> Iterator[_ArgumentPlace]:
-    """Yield each parameter's place. The words of the integer registers come first, and then those of the stack."""
-    registers = 6 if _IS_X86 else 8
-    register, stack = 0, registers
-    for parameter in parameters:
-        c_class = WORD if parameter.stars else c_type(parameter.base, major)
-        by_address = sizeof(c_class) > 16 and not _IS_X86
-        size = 1 if by_address else -(-sizeof(c_class) // 8)
-        if size <= 2 and register + size <= registers:
-            yield _ArgumentPlace(c_class, register, by_address)
-            register += size
-        else:
-            yield _ArgumentPlace(c_class, stack, by_address)
-            stack += size
 
 
 def _write(host: Host, address: int, data: bytes) -> None:

@@ -5,15 +5,14 @@ functions begin. Those that register kernels have no such name, so a binary that
 """
 
 import ctypes
-import mmap
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import IO, cast
+from platform import machine
 
 import numpy as np
-from elftools.elf.elffile import ELFFile
 
+from faultcuda._intercept.native.elf import mapped, read_sections
 from faultcuda._intercept.native.library import RUNTIME_STAND_IN
 
 _NAME = re.compile(rb"cuda(?!Error)[A-Z]\w+(?=\0)")
@@ -26,7 +25,7 @@ _LEA_SIZE = 7
 def redirect(path: Path) -> bool:
     """Return whether a binary can now use the simulator. One that is not loaded, or has no runtime, needs nothing."""
     entries = entry_points(path)
-    if not entries or _KERNELS in _sections(path)[1]:
+    if not entries or _KERNELS in _sections(path):
         return entries == {}
     # The simulator has cuda-bindings' own runtime word its errors.
     entries = {
@@ -41,13 +40,13 @@ def redirect(path: Path) -> bool:
 
 def entry_points(path: Path) -> dict[str, int] | None:
     """Return where each of the runtime's public functions is in a binary, or None if that is in doubt."""
-    machine, sections = _sections(path)
+    sections = _sections(path)
     texts_at, texts = sections.get(".rodata", (0, memoryview(b"")))
     names = {texts_at + each.start(): each[0].decode() for each in _NAME.finditer(texts)}
     if "cudaMallocPitch" not in names.values():
         return {}
     table_at, table = sections.get(".eh_frame_hdr", (0, memoryview(b"")))
-    if machine != "x64" or table[:4] != _TABLE_FORMAT:
+    if machine() != "x86_64" or table[:4] != _TABLE_FORMAT:
         return None
     starts = table_at + np.frombuffer(table[12:], "<i4")[::2].astype(np.int64)
     named = defaultdict(set)
@@ -66,15 +65,8 @@ def _choose(candidates: list[tuple[str, int]]) -> dict[str, int] | None:
     return entries if len(within) == len(entries) == len(mentions) and entries.keys() >= _ALWAYS_THERE else None
 
 
-def _sections(path: Path) -> tuple[str, dict[str, tuple[int, memoryview]]]:
-    """Return a binary's kind of processor, and each section's address and contents."""
-    with path.open("rb") as file:
-        image = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    elf, whole = ELFFile(cast("IO[bytes]", image)), memoryview(image)
-    parts = {
-        each.name: (each["sh_addr"], whole[each["sh_offset"] :][: each["sh_size"]]) for each in elf.iter_sections()
-    }
-    return elf.get_machine_arch(), parts
+def _sections(path: Path) -> dict[str, tuple[int, memoryview]]:
+    return {name: (address, contents) for name, address, contents in read_sections(mapped(path))}
 
 
 def _loads_of(addresses: list[int], code_at: int, code: memoryview) -> list[tuple[int, int]]:

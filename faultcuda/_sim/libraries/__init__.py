@@ -44,7 +44,8 @@ def answer(library: Library, symbol: str, words: bytes, floats: bytes) -> int:
         cuda.runtime = True  # Each library has a copy of the runtime, and so a last error, of its own.
         try:
             if needs_device(symbol):
-                cuda.prepare(Needs.HEALTH)
+                cuda.prepare(Needs.CONTEXT)
+                cuda.require_health()
             implementation(LibraryCall(cuda, signature, words, floats))
         except Refusal as refusal:
             return refusal.status

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from platform import machine
 from struct import Struct, unpack_from
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +12,7 @@ import numpy as np
 from faultcuda._catalog import Library, find_error, signatures, unversioned
 from faultcuda._catalog.signatures import Aggregate, Declarator
 from faultcuda._errors import Unmodelled
+from faultcuda._sim.arguments import ArgumentPlace, place_arguments
 from faultcuda._sim.libraries.operands import Operand, Routine
 from faultcuda._sim.libraries.precisions import Array, Precision, precision
 from faultcuda._sim.model.objects import Object
@@ -24,7 +24,7 @@ F = TypeVar("F", bound=Callable[..., None])
 Implementation = Callable[["LibraryCall"], None]
 
 _NEWEST = signatures.MAJOR_VERSIONS[0]
-_IS_X86 = machine() == "x86_64"
+_STRUCT_BYTES = 128  # No modelled function takes a struct by value but ncclUniqueId. Its first word will do.
 _FORMATS = {"float": "f", "double": "d", "int": "i", "enum": "i", "unsigned int": "I", "signed char": "b"}
 _FORMATS |= dict.fromkeys(["long long", "long long int", "long"], "q")
 _OTHER_NAMES = {
@@ -76,10 +76,8 @@ def find_routine(name: str) -> Implementation | None:
 
 class _Place(NamedTuple):
     declared: Declarator
-    is_float: bool
-    offset: int
     reader: Struct
-    by_address: bool = False
+    where: ArgumentPlace
 
 
 class Signature(NamedTuple):
@@ -95,28 +93,12 @@ class Signature(NamedTuple):
 
 
 def _places(library: Library, parameters: tuple[Declarator, ...]) -> Iterator[tuple[str, _Place]]:
-    """The words of the integer registers come first, and then those of the stack."""
-    registers = 6 if _IS_X86 else 8
-    register, stack, floats = 0, registers, 0
-    for each in parameters:
+    types = ["void*" if each.stars else signatures.resolve(each.base, _NEWEST, library.name) for each in parameters]
+    sizes = ((_STRUCT_BYTES if isinstance(each, Aggregate) else 8, each in ("float", "double")) for each in types)
+    for each, meaning, where in zip(parameters, types, place_arguments(sizes), strict=True):
         name = re.sub(r"^d_|(?<=\w)array$", "", each.name.lower())
-        name, meaning = (
-            _OTHER_NAMES.get(name, name),
-            "void*" if each.stars else signatures.resolve(each.base, _NEWEST, library.name),
-        )
-        is_struct = isinstance(meaning, Aggregate)
-        reader = Struct(
-            "Q" if isinstance(meaning, Aggregate) else _FORMATS.get(meaning, "Q")
-        )  # A struct's start will do.
-        if meaning in ("float", "double"):
-            yield name, _Place(each, True, 8 * floats, reader)
-            floats += 1
-        elif register < registers and not (is_struct and _IS_X86):
-            yield name, _Place(each, False, 8 * register, reader, is_struct)
-            register += 1
-        else:
-            yield name, _Place(each, False, 8 * stack, reader)
-            stack += 1
+        reader = Struct("Q" if isinstance(meaning, Aggregate) else _FORMATS.get(meaning, "Q"))
+        yield _OTHER_NAMES.get(name, name), _Place(each, reader, where)
 
 
 class LibraryCall:
@@ -126,9 +108,9 @@ class LibraryCall:
         self.cuda, self.host = cuda, cuda.machine.host
         self.library, self.name, self._places = signature
         self.arguments: dict[str, Any] = {}
-        for name, place in self._places.items():
-            (value,) = place.reader.unpack_from(floats if place.is_float else words, place.offset)
-            self.arguments[name] = unpack_from("Q", self.host.read(value, 8))[0] if place.by_address else value
+        for name, (_, reader, (offset, is_float, by_address)) in self._places.items():
+            (value,) = reader.unpack_from(floats if is_float else words, offset)
+            self.arguments[name] = unpack_from("Q", self.host.read(value, 8))[0] if by_address else value
         self._host_outputs: list[tuple[str, Array]] = []
 
     def __getattr__(self, name: str) -> Any:

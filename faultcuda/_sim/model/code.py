@@ -13,7 +13,6 @@ from faultcuda._sim.model.enums import Limit
 from faultcuda._sim.model.images import ptx_of
 from faultcuda._sim.model.memory import READ_WRITE, AddressSpace, Block, BlockKind
 from faultcuda._sim.model.objects import Context, Object
-from faultcuda._sim.model.targets import Target
 from faultcuda._sim.model.work import Access, DeviceFault, Work
 from faultcuda._sim.sizes import Dim3, round_up
 from faultcuda._sim.status import ILLEGAL_ADDRESS, INVALID_PTX, UNSUPPORTED_PTX_VERSION, StatusError
@@ -43,9 +42,8 @@ def compile_for(image: bytes, capability: tuple[int, int]) -> "ptx.PtxModule":
 
 def parse_for(text: str, capability: tuple[int, int]) -> "ptx.PtxModule":
     module = _parse(text)
-    target = Target(module.target, module.target_suffix)
-    if not target.ptx_runs_on(capability):
-        raise StatusError(INVALID_PTX, f"PTX for {target} cannot run on this device")
+    if not module.target.ptx_runs_on(capability):
+        raise StatusError(INVALID_PTX, f"PTX for {module.target} cannot run on this device")
     return module
 
 

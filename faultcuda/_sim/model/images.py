@@ -9,8 +9,8 @@ from typing import NamedTuple
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.host import Host, SizedAddress
 from faultcuda._sim.model.cuobjdump import extract
-from faultcuda._sim.model.targets import Capability, Target
 from faultcuda._sim.status import INVALID_IMAGE, NO_BINARY_FOR_GPU, StatusError, require
+from faultcuda._sim.targets import Capability, Target
 
 LARGEST_IMAGE = 1 << 30
 _ELF, _FATBIN, _FATBIN_WRAPPER = b"\x7fELF", b"\x50\xed\x55\xba", b"\xb1\x43\x62\x46"
@@ -139,7 +139,7 @@ def _sections(image: bytes) -> list[tuple[bytes, bytes]]:
     from faultcuda._intercept.native.elf import read_sections
 
     try:
-        return read_sections(image)
+        return [(name.encode(), bytes(contents)) for name, _, contents in read_sections(image)]
     except ValueError:
         raise StatusError(INVALID_IMAGE) from None
 

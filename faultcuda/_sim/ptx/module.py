@@ -12,12 +12,13 @@ from faultcuda._sim.ptx.errors import InvalidPtx, NewerPtx
 from faultcuda._sim.ptx.spaces import Space
 from faultcuda._sim.ptx.values import parse_integer
 from faultcuda._sim.sizes import Dim3, round_up
+from faultcuda._sim.targets import DIRECTIVE, Target
 
 _NEWEST_MAJOR_VERSION = 9
 _FILE = re.compile(r'\.file\s+(\d+)\s+"([^"\n]*)"')
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(used_bytes_mask \w+)"|"[^"\n]*"?', re.DOTALL)
 HEADER = re.compile(
-    r"\s*\.version\s+(\d{1,3})\.(\d{1,3})\s+\.target\s+(?:sm|compute)_(\d{2,4})([af]?)(?:\s*,\s*\w+)*"
+    rf"\s*\.version\s+(\d{{1,3}})\.(\d{{1,3}})\s+{DIRECTIVE}(?:\s*,\s*\w+)*"
     r"(?:\s+\.address_size\s+(32|64)\b)?"
 )
 # A group is repeated as (?>(?:...)*), because Python before 3.11.5 mismatches a possessive repeat of one.
@@ -149,8 +150,7 @@ class PtxModule:
             raise InvalidPtx("PTX must start with .version and .target")
         if int(header[1]) > _NEWEST_MAJOR_VERSION:
             raise NewerPtx(f"PTX {header[1]}.{header[2]} is not supported")
-        self.target = int(header[3])  # 90 for sm_90
-        self.target_suffix: str = header[4]  # "a" for sm_90a
+        self.target = Target(int(header[3]), header[4])
         self.kernels: dict[str, PtxKernel] = {}
         self.functions: dict[str, PtxFunction] = {}
         self.prototypes: set[str] = set()

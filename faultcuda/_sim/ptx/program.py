@@ -46,7 +46,7 @@ def parse(text: str) -> PtxModule:
         for function in (*module.kernels.values(), *module.functions.values()):
             check_opcodes(function)
         for name, kernel in module.kernels.items():
-            if module.target_suffix != "a" and kernel.shared_bytes > _MAX_STATIC_SHARED_BYTES:
+            if module.target.suffix != "a" and kernel.shared_bytes > _MAX_STATIC_SHARED_BYTES:
                 raise InvalidPtx(f"{name} has more than {_MAX_STATIC_SHARED_BYTES} bytes of static shared memory")
     if len(text) < _DECODE_AT_ONCE_BELOW:
         for kernel in module.kernels.values():

@@ -149,6 +149,11 @@ def calls(at):
         "cudaFreeArray": (ok(rt.cudaMallocArray(channel(32), 4, 4, 0)),),
         "cudaMemcpy nothing": (pointer, pointer, 0, D2D),
     }
+    return prepared(table)
+
+
+def prepared(table):
+    """For each label, which starts with a function's name, the call with its arguments."""
     ok(rt.cudaDeviceSynchronize())
     return {label: partial(status_of, label.split()[0], *given) for label, given in table.items()}
 

@@ -13,6 +13,7 @@ struct device {
     char name[64], uuid[64], bus[64];
 };
 
+PUBLIC int faultcuda_cuda_version;
 PUBLIC unsigned (*faultcuda_describe_device)(unsigned index, struct device *); /* Returns how many there are. */
 
 #define DESCRIBE(handle)                                                                                               \
@@ -36,7 +37,7 @@ PUBLIC int nvmlInitWithFlags(void) { return SUCCESS; }
 PUBLIC int nvmlShutdown(void) { return SUCCESS; }
 PUBLIC const char *nvmlErrorString(int status) { return status == NOT_SUPPORTED ? "Not Supported" : "Unknown Error"; }
 PUBLIC int nvmlSystemGetDriverVersion(char *text, unsigned room) { return copy_text(text, room, "580.0"); }
-PUBLIC int nvmlSystemGetCudaDriverVersion(int *version) { return *version = 13000, SUCCESS; }
+PUBLIC int nvmlSystemGetCudaDriverVersion(int *version) { return *version = faultcuda_cuda_version, SUCCESS; }
 PUBLIC int nvmlSystemGetCudaDriverVersion_v2(int *version) { return nvmlSystemGetCudaDriverVersion(version); }
 
 PUBLIC int nvmlDeviceGetCount_v2(unsigned *count) { return *count = faultcuda_describe_device(0, &(struct device){0}), SUCCESS; }

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 Capability = tuple[int, int]
 
-_DIRECTIVE = re.compile(rb"^\s*\.target\s+sm_(\d{2,4})([af]?)", re.MULTILINE)
+DIRECTIVE = r"\.target\s+(?:sm|compute)_(\d{2,4})([af]?)"
+_OUTSIDE_COMMENTS = re.compile(rf"^[^/\n]*?{DIRECTIVE}".encode(), re.MULTILINE)
 
 
 class Target(NamedTuple):
@@ -16,7 +17,7 @@ class Target(NamedTuple):
 
     @classmethod
     def of_ptx(cls, text: bytes) -> "Target":
-        found = _DIRECTIVE.search(text)
+        found = _OUTSIDE_COMMENTS.search(text)
         return cls(int(found[1]), found[2].decode()) if found else cls(0)
 
     def __str__(self) -> str:
