@@ -17,6 +17,7 @@ from faultcuda._catalog import (
     redirected_library_of,
     unversioned,
 )
+from faultcuda._records import Call
 
 from .places import Place
 
@@ -124,6 +125,10 @@ class Fault:
     @property
     def needs_fresh_process(self) -> bool:
         return self.calls in (EXIT, "init")
+
+    def names(self, call: Call) -> bool:
+        """Return whether the call is in its scope, whatever the selectors say."""
+        return self.scope.holds(describe(call.function), call.family)
 
     def is_due(self, match: int) -> bool:
         """Return whether the match with this number, counted from 1, fails."""

@@ -202,7 +202,8 @@ class FileGuard:
     def _keep(self, paths: list[str], *, content: bool) -> None:
         if not (paths := list(filter(self._guards, paths))) or not os.path.isdir(self._folder):
             return
-        if self._lock and not self._holds_lock and not all(path.startswith(self._private) for path in paths):
+        is_private = {path: path.startswith(self._private) for path in paths}
+        if self._lock and not self._holds_lock and not all(is_private.values()):
             self._held_up.write_text("")
             self._lock.take()
             self._held_up.write_text("over")
@@ -210,8 +211,11 @@ class FileGuard:
         with self._alone():
             for path in paths:
                 original, is_first_change = Original.of(path), not self._announced.has_record(path)
-                is_private = path.startswith(self._private)
-                if is_first_change and self.set_up_files and self.set_up_files.claim(original, is_private=is_private):
+                if (
+                    is_first_change
+                    and self.set_up_files
+                    and self.set_up_files.claim(original, is_private=is_private[path])
+                ):
                     continue
                 if is_first_change:
                     self._announced.link(original)

@@ -1,7 +1,7 @@
 """Judging a run: showing it to the checks, and deciding whose bug each finding is and which lines to blame."""
 
 from .hooks import empty_pools, hookimpl, load_plugins
-from .judge import Judge, identity, merge, summarize
+from .judge import Judge, merge, summarize
 from .project import Project
 from .trial import NativeTest, Subject, Trial
 
@@ -13,7 +13,6 @@ __all__ = [
     "Trial",
     "empty_pools",
     "hookimpl",
-    "identity",
     "load_plugins",
     "merge",
     "summarize",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import pluggy
 
 from faultcuda._errors import InternalError, describe_failure
-from faultcuda._records import PROJECT, Call, Finding, Outcome, Result, Run, Severity, user_frames
+from faultcuda._records import PROJECT, Call, Finding, Outcome, Result, Run, Severity, identity, user_frames
 
 from .attribution import Attribution
 from .causes import cause_in_dependency, cause_in_project, inexact_cause
@@ -77,11 +77,6 @@ def summarize(name: str, run: Run, findings: list[Finding]) -> Result:
     result.findings, result.internal_errors = findings, run.internal_errors
     result.add_notes([*run.unmodelled, *run.notes])
     return result
-
-
-def identity(finding: Finding) -> tuple[object, ...]:
-    """Return what two findings share if they are the same bug."""
-    return finding.kind, tuple(frame.untyped for frame in finding.cause) or finding.message
 
 
 def merge(findings: Iterable[Finding]) -> list[Finding]:

@@ -4,7 +4,7 @@ from .calls import Call, Frame, Stack, id_of_stack, user_frames
 from .codec import from_json, to_json
 from .names import plain_name
 from .report import Group, Report, Site, site_key
-from .results import PROJECT, Attempt, Finding, Handler, Result, Severity, Verdict
+from .results import PROJECT, Attempt, Finding, Handler, Result, Severity, Verdict, identity
 from .rewriting import moved, moved_path, with_stacks
 from .runs import (
     BadRelease,
@@ -54,6 +54,7 @@ __all__ = [
     "extent_of_function",
     "from_json",
     "id_of_stack",
+    "identity",
     "lines_of_function",
     "moved",
     "moved_path",

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from .calls import Call, Frame
-from .results import Attempt, Finding, Result, Verdict
+from .results import Attempt, Finding, Result, Verdict, identity
 from .signatures import Signature, project_path
 
 _UNKNOWN = Frame("", 0, "")
@@ -88,8 +88,8 @@ class Report:
     def group(findings: list[Finding]) -> list[Group]:
         groups = defaultdict(list)
         for each in findings:
-            place = tuple(frame.untyped for frame in each.blamed) or (each.test, each.fault)
-            groups[each.kind, each.severity, each.owner, each.suppressed, place].append(each)
+            trial = None if each.blamed else (each.test, each.fault)  # A message alone links no two tests.
+            groups[identity(each), trial, each.severity, each.owner, each.suppressed].append(each)
         return [Group(members) for members in groups.values()]
 
     @cached_property

@@ -154,3 +154,8 @@ class Result:
 
     def add_notes(self, notes: list[str]) -> None:
         self.notes += [note for note in dict.fromkeys(notes) if note not in self.notes]
+
+
+def identity(finding: Finding) -> tuple[object, ...]:
+    """Return what two findings share if they are the same bug."""
+    return finding.kind, tuple(frame.untyped for frame in finding.blamed) or finding.message

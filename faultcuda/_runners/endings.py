@@ -9,10 +9,10 @@ from faultcuda._intercept import native as native_shim
 from faultcuda._intercept.python import read_children
 from faultcuda._isolation.keeper import Child
 from faultcuda._isolation.processes import catches
-from faultcuda._isolation.stack_dumps import PYTHON_FRAME, crashes_in, died_of
+from faultcuda._isolation.stack_dumps import DumpedThread, crashes_in, died_of, threads_in
 from faultcuda._isolation.workspace import DUMP_STACKS, Workspace
 from faultcuda._records import ChildProcess, Outcome, Run, Stack
-from faultcuda._records.python_frames import is_harness, make_stack
+from faultcuda._records.python_frames import is_harness
 
 _LONGEST_DUMP = 3
 _POLL = 0.02
@@ -50,18 +50,9 @@ def describe_ending(run: Run, workspace: Workspace, pid: int, exit_code: int | N
     else:
         how = f"exited with status {exit_code}" if exit_code >= 0 else died_of(-exit_code)
         run.outcome, run.ending = Outcome.CRASHED, how
-    dump = workspace.stacks.read_text(errors="replace").partition("Extension modules")[0].strip()
-    threads = [
-        block for block in dump.split("\n\n") if "most recent call first" in block and "Current thread's C" not in block
-    ]
-    # The main thread is dumped last. In a crash, the one to blame is called the current thread.
-    blamed = [block for block in threads if exit_code is not None and block.startswith("Current")] or threads
-    frames = PYTHON_FRAME.findall(blamed[-1]) if blamed else []
-    run.ending_stack = (
-        run.ending_stack
-        or native.ending_stack
-        or make_stack((path, int(line), name, "") for path, line, name in frames)
-    )
+    threads = threads_in(workspace.stacks.read_text(errors="replace").partition("Extension modules")[0])
+    blamed = [each for each in threads if exit_code is not None and each.is_current] or threads
+    run.ending_stack = run.ending_stack or native.ending_stack or (blamed[-1].stack if blamed else ())
     stacks = [native.ending_details.rstrip()] if native.ending_details else map(_shorten, threads)
     if exit_code is None:
         parts = [f"It was stopped after {limit:.3g} s.", *stacks, last_words(workspace)]
@@ -118,8 +109,7 @@ def _dump_python_stacks(pid: int, workspace: Workspace) -> None:
         sizes.append(workspace.stacks.stat().st_size)
 
 
-def _shorten(thread: str) -> str:
+def _shorten(thread: DumpedThread) -> str:
     """Return the user's frames, and the innermost one, which shows what the thread waits in."""
-    frames = PYTHON_FRAME.findall(thread)
-    kept = [frame for index, frame in enumerate(frames) if not index or not is_harness(frame[0])]
+    kept = [frame for index, frame in enumerate(thread.frames) if not index or not is_harness(frame[0])]
     return "\n  ".join(["A thread, innermost call first:", *(f"{path}:{line} in {name}" for path, line, name in kept)])

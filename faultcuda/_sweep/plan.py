@@ -6,7 +6,7 @@ from typing import NamedTuple
 from faultcuda._catalog import Effect, describe
 from faultcuda._faults import ONWARD, Fault, default_times
 from faultcuda._judging import Judge
-from faultcuda._records import Attempt, Call, Reached, Result, Verdict
+from faultcuda._records import Attempt, Call, Reached, Result, Verdict, site_key
 
 from .errors import errors_for
 from .scope import Scope
@@ -62,7 +62,9 @@ def sites_of(calls: Iterable[Call], judge: Judge, scope: Scope) -> dict[str, Cal
 
 
 def site_name(call: Call, judge: Judge) -> str:
-    return f"{call.function} at {call.site.location(judge.subject.root) if call.site else ''}"
+    """Return its `site_key` as text, which is the same in every checkout."""
+    site, function = site_key(call)
+    return f"{function} at {site.location(judge.subject.root)}"
 
 
 def _counts(call: Call, judge: Judge) -> bool:

@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 
 from faultcuda._faults import parse_spec
 from faultcuda._judging import Judge
@@ -24,11 +23,10 @@ from .controls import (
     width_for,
 )
 from .plan import Planned, count_untried, plan, site_name, sites_of
-from .runner import Request, Runner, Start
+from .runner import Runner, Start
 from .runs import Runs
 from .scope import Scope
 from .sharing import Sharing, digest_of
-from .time_limits import time_limit_for
 from .trials import Order, Replay, Trials
 
 
@@ -56,10 +54,10 @@ class Sweeper:
         usual = controls[0].run
         result.outcome = usual.outcome if usual.outcome in (Outcome.PASSED, Outcome.SKIPPED) else Outcome.FAILED
         result.calls = max(sum(each.count for each in control.run.reached) for control in controls)
-        if self._cannot_be_swept(runs, usual):
-            self._look_for_a_race(runs)
-            return
         trials = Trials(runs, self.judge, self.replay, self.options.timeout, result)
+        if self._cannot_be_swept(runs, usual):
+            self._look_for_a_race(trials)
+            return
         trials.judge_control(usual)
         if not given:
             entries = (each.call.static_entry for control in controls for each in control.run.reached)
@@ -125,15 +123,11 @@ class Sweeper:
             count_untried(result, calls, self.judge, self.scope)
         return bool(reason)
 
-    def _look_for_a_race(self, runs: Runs) -> None:
+    def _look_for_a_race(self, trials: Trials) -> None:
         """On a GPU a race can fail a run by itself. The test then looks like one that passes only once."""
         passed = next((each for each in self.contradiction or () if each.outcome == Outcome.PASSED), None)
         if passed and not self.options.inject and LATE_STREAMS in conditions_for(passed.reached, self.runner):
-            limit, specs = time_limit_for(passed, self.options.timeout), (LATE_STREAMS,)
-            run = runs.one(Request(specs, limit, start=Start.FRESH, rerun=False))
-            if any(hazard.is_certain for hazard in run.hazards):
-                self.result.trials += 1
-                self.result.findings += self.judge.findings(run, passed, partial(self.replay, specs))
+            trials.make_if_it_races(Order((LATE_STREAMS,), LATE_STREAMS, Control(passed, Start.FRESH, [])))
 
     def _plan(self, controls: list[Control]) -> list[tuple[Planned, Control]]:
         planned: list[tuple[Planned, Control]] = []

@@ -6,8 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 from faultcuda._faults import parse_spec
-from faultcuda._judging import Judge, Trial, identity, merge
-from faultcuda._records import Finding, Outcome, Result, Run, Severity, Verdict
+from faultcuda._judging import Judge, Trial, merge
+from faultcuda._records import Finding, Outcome, Result, Run, Severity, Verdict, identity
 
 from .controls import Control
 from .growth import Growth
@@ -59,6 +59,13 @@ class Trials:
             result.findings = merge([*result.findings, *findings])
             result.add_notes([*run.unmodelled, *run.notes])
             yield _verdict(run, findings), findings
+
+    def make_if_it_races(self, order: Order) -> None:
+        """Add it to the result only if it shows a race for certain."""
+        run = self._runs.one(self._request(order, time_limit_for))
+        if any(hazard.is_certain for hazard in run.hazards):
+            self._result.trials += 1
+            self._result.findings += self._findings(order, run)
 
     def _request(self, order: Order, time_limit: Callable[[Run, float | None], float]) -> Request:
         control = order.control.with_caches

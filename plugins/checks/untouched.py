@@ -29,7 +29,7 @@ def _not_fired(trial: Trial) -> Iterator[Finding]:
     for fault in trial.faults:
         if str(fault) in fired:
             continue
-        named = [each for each in trial.run.reached if fault.calls in _words_for(each.call)]
+        named = [each for each in trial.run.reached if fault.names(each.call)]
         if trial.control:
             usual = (each.call for each in trial.control.reached if each.call.stack_id == fault.stack)
             call = next((_describe(trial, each) for each in usual), "a call of the run without faults")
@@ -55,10 +55,6 @@ def _not_fired(trial: Trial) -> Iterator[Finding]:
             nearest = [f"  {call}, {plural(count, 'time')}" for call, count in counts.items()][:_NEAREST]
             details = "\n".join([f"{seen}:", *nearest]) if nearest else "The run made no CUDA call that faultcuda saw."
             yield Finding("not-fired", f"{fault} matched no call", details=details, fault=str(fault))
-
-
-def _words_for(call: Call) -> tuple[str | None, ...]:
-    return call.family, call.function, call.library.name if call.library else None, "any"
 
 
 def _describe(trial: Trial, call: Call) -> str:

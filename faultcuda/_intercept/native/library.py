@@ -46,8 +46,8 @@ def problem(device: str = "gpu") -> str | None:
             if hasattr(library, "faultcuda_trace")
             else (
                 "CUDA was loaded before faultcuda, so it sees only calls made through cuda.bindings. "
-                "Give pytest `-p faultcuda` as its first plugin. If it has that, as when a warning filter imports "
-                "PyTorch, start it with `faultcuda run --`."
+                "Start the program with `faultcuda run --`. For pytest it is enough to make `-p faultcuda` its first "
+                "plugin, unless a warning filter imports PyTorch or the like."
             )
         )
     if device == "gpu" and not find_driver(device):
