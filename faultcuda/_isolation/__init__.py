@@ -9,6 +9,7 @@ from .own_forks import is_own_fork, own_fork
 from .processes import descendants, die_with_parent, is_runnable, longest_delay, waits_for_a_core
 from .set_up_files import SetUpFiles
 from .signals import Terminated, interrupt_on_termination
+from .spare_forks import SpareForks
 from .stack_dumps import crashes_in, died_of
 from .workspace import Journal, Workspace
 
@@ -21,6 +22,7 @@ __all__ = [
     "Keeper",
     "Launcher",
     "SetUpFiles",
+    "SpareForks",
     "Terminated",
     "Workspace",
     "crashes_in",

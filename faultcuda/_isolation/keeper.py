@@ -41,6 +41,10 @@ class Launcher:
     _wake_up: int
     _signal_mask: Iterable[int]
     _ignores_children: bool
+    spare: int = 0
+    """A fork that waits to be the next child. It is not killed with the present one."""
+    when_idle: Callable[[], None] | None = None
+    """It is called once the parent has the child's id."""
 
     def fork(self, work: Callable[[], None]) -> int:
         """The child replies when `work` returns, and runs none of the parent's exit handlers."""
@@ -237,13 +241,17 @@ class _Inside:
             elif (message := self._connection.recv()) == _CLOSE:
                 return
             elif message == _END:
-                self._end_child()
+                self._end_child(launch.spare)
             else:
                 try:
                     answer = self._child = start(launch, *message)
                 except Exception as error:
                     answer = error  # type: ignore[assignment]
                 self._connection.send(answer)
+                if launch.when_idle:
+                    with suppress(OSError):
+                        launch.when_idle()
+                    launch.when_idle = None
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
@@ -251,19 +259,19 @@ class _Inside:
                 if ended[0] == self._child:
                     self._connection.send(os.waitstatus_to_exitcode(ended[1]))
 
-    def _end_child(self) -> None:
+    def _end_child(self, spare: int) -> None:
         """The child itself is reaped later, since the kernel takes as long to clear it away as a trial lasts."""
         child, self._child = self._child, 0
-        self._kill_descendants()
-        while self._kill_descendants() - {child}:
+        self._kill_descendants(spare)
+        while self._kill_descendants(spare) - {child}:
             time.sleep(0.001)
             self._reap()
         self._connection.send(_END)
 
-    def _kill_descendants(self) -> set[int]:
+    def _kill_descendants(self, spare: int = 0) -> set[int]:
         """Return those that are left to reap."""
         killed = set()
-        for pid in descendants(os.getpid()):
+        for pid in descendants(os.getpid(), spare):
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
                 killed.add(pid)

@@ -22,11 +22,11 @@ def adopt_orphans() -> None:
     libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def descendants(pid: int) -> list[int]:
-    """Return its children, their children and so on, each before those that it started."""
+def descendants(pid: int, but: int = 0) -> list[int]:
+    """Return its children, their children and so on, each before those that it started. Leave `but` and its own out."""
     found = [pid]
     for parent in found:
-        found += _children(parent)
+        found += (child for child in _children(parent) if child != but)
     return found[1:]
 
 

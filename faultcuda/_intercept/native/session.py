@@ -201,13 +201,14 @@ class Native:
         statuses = []
         for name in RUNTIME.file_names:
             with suppress(OSError, AttributeError):
-                statuses.append(self.quietly(ctypes.CDLL(name, os.RTLD_NOLOAD)[function])(*arguments))
+                statuses.append(self.quietly(getattr(_loaded(name), function))(*arguments))
         return statuses
 
     def keep_in(self, folder: Path) -> None:
         """Write the trace there from now on, in place of those that earlier processes left."""
-        for path in folder.glob("*.trace"):
-            path.unlink()
+        for entry in os.scandir(folder):  # With `glob`, each fork would compile a pattern.
+            if entry.name.endswith(".trace"):
+                os.unlink(entry)
         self._shim.faultcuda_keep_in(os.fsencode(folder.absolute()))
 
     def keep_children_in(self, folder: str) -> None:
@@ -278,6 +279,12 @@ class Native:
     def _name_thread(self, thread: threading.Thread) -> None:
         if thread.native_id:
             self._shim.faultcuda_name_thread(thread.native_id, rules.thread_name(thread.name))
+
+
+@cache
+def _loaded(name: str) -> ctypes.CDLL:
+    """Raises OSError while it is not."""
+    return ctypes.CDLL(name, os.RTLD_NOLOAD)
 
 
 def attach(device: str, folder: Path | None) -> Native | None:

@@ -15,7 +15,7 @@ from faultcuda._catalog import bindings
 from faultcuda._faults import parse_spec
 from faultcuda._frameworks import import_ahead
 from faultcuda._intercept.python import hook_for
-from faultcuda._isolation import Child, FileGuard, InheritedFiles, Keeper, Launcher, Workspace
+from faultcuda._isolation import Child, FileGuard, InheritedFiles, Keeper, Launcher, SpareForks, Workspace
 from faultcuda._records import Run
 from faultcuda._runners.endings import read_trial
 from faultcuda._sweep import Request, Runner
@@ -26,7 +26,7 @@ from .observer import Observer
 from .shared_fixtures import SharedFixtures
 from .trials import capture_output, run_trial, silence
 
-_ASKED_BY_THE_SHIM = ("cuCtxGetCurrent", "cuCtxGetDevice", "cudaGetLastError", "cuFuncGetName")
+_ASKED_BY_THE_SHIM = ("cuCtxGetCurrent", "cuCtxGetDevice", "cudaGetLastError", "cudaPeekAtLastError", "cuFuncGetName")
 _YOUNG_COLLECTIONS = 50
 
 
@@ -43,7 +43,10 @@ class Forks:
     files: InheritedFiles
     before_trial: Callable[[], object]
     """It is called in each fork."""
+    has_spare_core: bool = False
 
+    _is_silent: bool = False
+    _spares: SpareForks[Request] | None = None
     _called: set[str] = field(default_factory=set)
     """The functions that the last run without faults called."""
 
@@ -100,11 +103,20 @@ class Forks:
 
     def _start(self, launch: Launcher, order: tuple[Request, set[str]]) -> int:
         request, functions = order
+        if not self._is_silent:
+            self.fixtures.disown()
+            silence(self.item.config, self.workspace)
+            self._is_silent = True
         self._warm_up(functions)
-        handover.take(self.workspace.folder, is_last=True)
+        has_news = handover.take(self.workspace.folder, is_last=True)
         for spec in request.faults:
             parse_spec(spec)
-        return launch.fork(lambda: self._in_fork(request))
+        if not self.has_spare_core:
+            return launch.fork(lambda: self._in_fork(request))
+        self._spares = self._spares or SpareForks(launch, self._in_fork)
+        if has_news:
+            self._spares.discard_spare()
+        return self._spares.start(request, expects_another=bool(request.faults))
 
     def _after_parent(self) -> None:
         self.guard.undo()
@@ -113,9 +125,7 @@ class Forks:
     def _in_fork(self, request: Request) -> None:
         config, workspace = self.item.config, self.workspace
         try:
-            self.fixtures.disown()
             self.files.detach()
-            silence(config, workspace)
             capture_output(config, workspace)
             if native := self.observer.shim.native:
                 faulthandler.disable()  # The journal enables it again, in front of the shim's own handlers.

@@ -20,9 +20,10 @@ def leave(folder: Path) -> None:
             (folder / _FILE).write_bytes(pickle.dumps(news))
 
 
-def take(folder: Path, *, is_last: bool) -> None:
-    """In each process that later forks descend from. A fork that was killed may have left half a file."""
-    with suppress(OSError, EOFError, pickle.UnpicklingError):
+def take(folder: Path, *, is_last: bool) -> bool:
+    """In each process that later forks descend from. Return whether there was anything."""
+    stacks, images = {}, []
+    with suppress(OSError, EOFError, pickle.UnpicklingError):  # A fork that was killed may have left half a file.
         stacks, images = pickle.loads((folder / _FILE).read_bytes())
         if is_last:
             (folder / _FILE).unlink()
@@ -31,3 +32,4 @@ def take(folder: Path, *, is_last: bool) -> None:
             with suppress(StatusError, Unmodelled):
                 compile_for(image, Machine.current.devices[0].capability)
     parsed_images.clear()
+    return bool(stacks or images)

@@ -252,9 +252,12 @@ class Sweeps:
         # A program that a fixture has started may be writing to that fixture's folder.
         helpers = set(descendants(os.getpid())) - set(self._workers.pool.processes() if self._workers else ())
         files = self._inherited_files()
-        folders = (home.folder / f"job-{number}" for number in range(1, self._setup.options.jobs or 1))
+        jobs = self._setup.options.jobs or 1
+        folders = (home.folder / f"job-{number}" for number in range(1, jobs))
+        has_spare_core = 2 * jobs <= len(os.sched_getaffinity(0)) and not hasattr(self._config, "workerinput")
+        test = item, marks, self._observer, self._fixtures
         forks = [
-            Forks(item, marks, self._observer, self._fixtures, each, guard, files, partial(before_trial, each))
+            Forks(*test, each, guard, files, partial(before_trial, each), has_spare_core)
             for each in (home, *map(Workspace, folders))
         ]
         runner = ForkRunner(forks, () if helpers else self._fixtures.folders)
