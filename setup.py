@@ -11,6 +11,12 @@ from setuptools.errors import CompileError
 
 FOLDERS = {"faultcuda": "faultcuda", "faultcuda_plugins": "plugins", "faultcuda_kernels": "kernels"}
 
+if sys.platform == "linux":
+    sys.path.insert(0, str(Path(__file__).parent))
+    from faultcuda._intercept.native.build import BUILDERS
+else:
+    BUILDERS = {}
+
 
 class BuildStandIn(build_ext):
     """Each is a plain shared library, which does not depend on Python's version."""
@@ -19,9 +25,6 @@ class BuildStandIn(build_ext):
         return fullname.replace(".", "/") + ".so"
 
     def build_extension(self, ext: Extension) -> None:
-        sys.path.insert(0, str(Path(__file__).parent))
-        from faultcuda._intercept.native.build import BUILDERS
-
         target = Path(self.get_ext_fullpath(ext.name))
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -43,10 +46,6 @@ setup(
     package_dir=FOLDERS,
     packages=[*FOLDERS, *(f"{name}.{each}" for name, folder in FOLDERS.items() for each in subpackages(folder))],
     package_data={"": ["py.typed", "*.cu", "*.cuh", "*.css", "*.c", "*.h", "*.txt", "*.json", "*.hpp", "*.cmake"]},
-    ext_modules=[
-        Extension(f"faultcuda._intercept.native.{name}", [], optional=True)
-        for name in ("standin", "runtime", "libfaultcuda_driver", "loops", "new_files", "nvml")
-        if sys.platform == "linux"
-    ],
+    ext_modules=[Extension(f"faultcuda._intercept.native.{name}", [], optional=True) for name in BUILDERS],
     cmdclass={"build_ext": BuildStandIn, "bdist_wheel": BuildForAnyPython},
 )

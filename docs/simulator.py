@@ -9,7 +9,8 @@ from faultcuda import _sim
 from faultcuda._sim import ptx
 from faultcuda._sim.model import graphs, hardware, images, memory
 from faultcuda._sim.ptx.instructions import REFUSED
-from faultcuda._sim.ptx.instructions.control import MAX_CALL_DEPTH, MAX_STACK_BYTES
+from faultcuda._sim.ptx.instructions.control import MAX_CALL_DEPTH
+from faultcuda._sim.sizes import MAX_STACK_BYTES
 from faultcuda._sim.table import MODELLED
 
 

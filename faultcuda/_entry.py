@@ -9,8 +9,8 @@ import pytest
 
 from ._errors import FaultcudaError, nearest, require_linux
 from ._options import OPTIONS, SESSION, WORKER
+from ._options.values import OFF
 
-_OFF = ("false", "no", "off", "0")
 _MARKERS = [
     "inject(**fault): make CUDA calls fail during this test (faultcuda)",
     "faultcuda_accept(kind, reason): accept one kind of faultcuda finding for this test",
@@ -109,7 +109,7 @@ def _turn_on_if_asked(config: pytest.Config) -> None:
     named = _names_us(config.known_args_namespace.plugins) or _names_us(os.environ.get("PYTEST_PLUGINS"))
     settings = [str(value).strip().lower() for value in _settings(config).values()]
     switch = str(_setting(config, "faultcuda") or "").strip().lower()
-    by_settings = switch not in _OFF if switch else any(value not in _OFF for value in settings)
+    by_settings = switch not in OFF if switch else any(value not in OFF for value in settings)
     if named or by_settings or _flags(config) or WORKER in os.environ:
         _turn_on(config)
 

@@ -9,10 +9,11 @@ from cuda.bindings import runtime
 
 from faultcuda import raii
 
-THREADS = 256  # MAX_THREADS in reductions.cu.
+THREADS = 256
 
 _FOLDER = Path(__file__).parent
-_OPTIONS = ["-std=c++17", f"-I{_FOLDER}", "--fmad=false"]  # Fusing would round differently from NumPy.
+# Fusing would round differently from NumPy.
+_OPTIONS = ["-std=c++17", f"-I{_FOLDER}", f"-DMAX_THREADS={THREADS}", "--fmad=false"]
 
 
 def instantiate(filename: str, template: str, *types: str) -> raii.Kernel:

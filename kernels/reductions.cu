@@ -1,8 +1,6 @@
 // Reductions. `layout` spans the axes that are kept, and the layout after it those that are reduced.
 #include "common.cuh"
 
-constexpr int MAX_THREADS = 256;
-
 struct Sum {
     template <class T> static __device__ T combine(T a, T b) { return a + b; }
     static __device__ i64 combine(i64 a, i64 b) { return u64(a) + u64(b); }

@@ -13,6 +13,7 @@ from building import PYPI_NVCC, Toolkit, needs_header
 from children import run_shell
 
 from faultcuda._catalog import bindings
+from faultcuda_plugins.reporters.wording import KINDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -60,6 +61,11 @@ def test_the_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w-]", "", each.lower().replace(" ", "-")) for each in headings]
+
+
+def test_the_page_of_findings_gives_the_fixes_that_reports_give():
+    page = re.sub(r"`|\[|\]\(.*?\)", "", (ROOT / "docs/findings.md").read_text())
+    assert [name for name, kind in KINDS.items() if kind.usual_fix not in page] == []
 
 
 def test_the_readme_lists_every_page():

@@ -35,6 +35,11 @@ class Function:
         return unversioned(self.name)
 
     @property
+    def is_poll(self) -> bool:
+        """Whether it asks how queued work is getting on. How often a program does so depends on timing."""
+        return self.family is None and bool(self.effects & (Effect.synchronizes | Effect.reads_async_error))
+
+    @property
     def acquires(self) -> Kind | None:
         return self._kind("+=")
 

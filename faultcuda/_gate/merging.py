@@ -9,7 +9,7 @@ from pathlib import Path
 from faultcuda._compat.cpython import provide_source
 from faultcuda._errors import UsageError
 from faultcuda._options import GATE_OPTIONS, OPTIONS, Options
-from faultcuda._records import Result, from_json, moved, moved_path
+from faultcuda._records import Result, from_json, moved, moved_path, without_root
 
 from .accepted import Acceptance
 from .shards import ShardRecord
@@ -103,7 +103,7 @@ def _difference(first: ShardRecord, other: ShardRecord) -> str:
     def facts(record: ShardRecord) -> dict[str, str]:
         options = {each.flag: getattr(record.options, each.name) for each in OPTIONS if each.name not in _MAY_DIFFER}
         all_facts = {"the number of shards": _numbers(record)[1], "the device": record.device, **options}
-        return {name: str(value).replace(f"{record.root}/", "") for name, value in all_facts.items()}
+        return {name: without_root(str(value), record.root) for name, value in all_facts.items()}
 
     usual = facts(first)
     for name, value in facts(other).items():

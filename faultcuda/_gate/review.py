@@ -9,7 +9,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from faultcuda._options import Options
-from faultcuda._records import Outcome, Report, Result, Verdict
+from faultcuda._records import Outcome, Report, Result, Verdict, without_root
 
 from .baseline import Baseline, Sighting, entries_for
 
@@ -63,7 +63,7 @@ def _kind_of_run(options: Options, root: Path, device: str, *, swept: bool) -> s
 
 
 def _test_name(test: str, root: Path) -> str:
-    return normalize("NFC", test.replace(f"{root}/", ""))
+    return normalize("NFC", without_root(test, root))
 
 
 def _is_thorough(result: Result) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from faultcuda._options import Options
-from faultcuda._records import Report, Result, Stack, to_json, with_stacks
+from faultcuda._records import Report, Result, Stack, to_json, with_stacks, without_root
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Share:
     @classmethod
     def of(cls, tests: Iterable[str], shard: str, root: Path) -> "Share":
         index, count = map(int, shard.split("/"))
-        named = sorted((test.replace(f"{root}/", ""), test) for test in set(tests))
+        named = sorted((without_root(test, root), test) for test in set(tests))
         digest = hashlib.sha256(ascii([name for name, _ in named]).encode()).hexdigest()
         return cls({test for _, test in named[index - 1 :: count]}, digest)
 

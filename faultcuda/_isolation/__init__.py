@@ -6,7 +6,7 @@ from .file_lock import FileLock
 from .keeper import Child, Keeper, Launcher
 from .memory_files import open_memory_file
 from .own_forks import is_own_fork, own_fork
-from .processes import descendants, die_with_parent, is_runnable, longest_delay, waits_for_a_core
+from .processes import descendants, die_with_parent, is_own_user, is_runnable, longest_delay, waits_for_a_core
 from .set_up_files import SetUpFiles
 from .signals import Terminated, interrupt_on_termination
 from .spare_forks import SpareForks
@@ -31,6 +31,7 @@ __all__ = [
     "died_of",
     "interrupt_on_termination",
     "is_own_fork",
+    "is_own_user",
     "is_runnable",
     "longest_delay",
     "open_channels",

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 _END, _CLOSE = "end", "close"
 _LONGEST_POLL = 3600
 _SIGSET_BYTES = 128
+# coverage.py may have replaced `os._exit`, and would be killed half way through saving its data.
+_leave: Callable[[int], NoReturn] = ctypes.PyDLL(None)._exit
 
 
 @dataclass
@@ -50,7 +52,6 @@ class Launcher:
         """The child replies when `work` returns, and runs none of the parent's exit handlers."""
         if pid := own_fork():
             return pid
-        leave = os._exit
         try:
             os.setpgid(0, 0)
             die_with_parent()
@@ -62,7 +63,7 @@ class Launcher:
             work()
             os.write(self.replies, b".")
         finally:
-            leave(1)
+            _leave(1)
 
     def spawn(
         self, command: list[str], environment: Mapping[str, str], outputs: Sequence[Path], inherited: Iterable[int]
@@ -206,7 +207,7 @@ class _Inside:
         self._child = 0
 
     def serve(self, start: Callable[[Launcher, Any], int], after_parent: Callable[[], None]) -> NoReturn:
-        leave, has_lost_parent = os._exit, False
+        has_lost_parent = False
         try:
             gc.freeze()  # The parent's garbage has finalizers, which are not this process's to run.
             self._obey(start)
@@ -219,7 +220,7 @@ class _Inside:
                         os.wait()
                 if has_lost_parent or os.getppid() != self._parent:
                     after_parent()
-            leave(0)
+            _leave(0)
 
     def _obey(self, start: Callable[[Launcher, Any], int]) -> None:
         os.setpgid(0, 0)

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import signal
+import socket
+import struct
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -52,6 +54,12 @@ def catches(pid: int, number: int) -> bool:
     """Return whether the process has a handler for the signal."""
     mask = _read(f"/proc/{pid}/status").partition(b"SigCgt:")[2].split()[:1]
     return bool(mask and int(mask[0], 16) >> (number - 1) & 1)
+
+
+def is_own_user(peer: socket.socket) -> bool:
+    """Return whether the process at the other end is this user's. Anyone can connect to a socket that has no file."""
+    _, user, _ = struct.unpack("iII", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return bool(user == os.geteuid())
 
 
 def writers(path: str) -> Iterator[int]:

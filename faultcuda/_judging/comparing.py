@@ -2,7 +2,7 @@
 
 import re
 
-from faultcuda._catalog import Error, Library
+from faultcuda._catalog import Error, Library, describe
 from faultcuda._records import Raised, Run
 
 _NUMBER = re.compile(r"0x[0-9a-f]+|[-+]?(\d+\.?\d*(e[-+]?\d+)?|\bnan\b|\binf\b)", re.IGNORECASE)
@@ -55,6 +55,5 @@ def _origin(raised: Raised | None) -> object:
 
 
 def _counts(run: Run) -> dict[str, int]:
-    """How often a poll is made depends on timing."""
-    polls = {each.call.stack_id for each in run.reached if each.call.function.endswith(("Query", "AsyncError"))}
+    polls = {each.call.stack_id for each in run.reached if describe(each.call.function).is_poll}
     return {stack: 1 if stack in polls else count for stack, count in run.calls_by_stack().items()}

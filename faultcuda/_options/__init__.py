@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from faultcuda._errors import UsageError
 
-from .values import one_of, read_as, read_count, read_flag, read_size, read_text
+from .values import one_of, read_as, read_count, read_device, read_flag, read_size, read_text
 
 SESSION = "faultcuda-session"
 """The name under which pytest has the plugin, once that is on."""
@@ -69,9 +69,7 @@ _read_percent = _number("%", 0, 100, "a percentage from 0 to 100")
 
 @dataclass(frozen=True)
 class Options:
-    device: str = _option(
-        "auto", "auto|gpu|sim", one_of("auto", "gpu", "sim"), "a GPU, the simulator, or a GPU if there is one"
-    )
+    device: str = _option("auto", "auto|gpu|sim", read_device, "a GPU, the simulator, or a GPU if there is one")
     inject: tuple[str, ...] = _option(
         (), "SPEC", read_text, "a fault, such as malloc=oom,nth=3; a sweep then tries only these"
     )

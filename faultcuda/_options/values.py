@@ -9,7 +9,8 @@ from faultcuda._errors import UsageError
 T = TypeVar("T")
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
-_FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+OFF = ("false", "no", "off", "0")
+_FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(OFF, False)
 _LARGEST = 2**63 - 1
 
 
@@ -76,3 +77,6 @@ def plural(count: int, noun: str) -> str:
 
 def first_and_count(items: list[str]) -> str:
     return items[0] + (f" and {len(items) - 1:,} more" if items[1:] else "")
+
+
+read_device = one_of("auto", "gpu", "sim")

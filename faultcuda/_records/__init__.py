@@ -19,7 +19,7 @@ from .runs import (
     ScopedFault,
     StaleRead,
 )
-from .signatures import Line, Signature, project_path
+from .signatures import Line, Signature, project_path, without_root
 from .sources import NATIVE_SUFFIXES, enclosing_lines, extent_of_function, lines_of_function, source_of, syntax_tree
 
 __all__ = [
@@ -66,4 +66,5 @@ __all__ = [
     "to_json",
     "user_frames",
     "with_stacks",
+    "without_root",
 ]

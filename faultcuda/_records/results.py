@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .calls import Call, Frame, Stack, user_frames
 from .runs import Outcome
-from .signatures import Line, Signature
+from .signatures import Line, Signature, without_root
 
 PROJECT = "project"
 """The owner of a finding that is not a dependency's."""
@@ -98,7 +98,7 @@ class Finding:
 
     def _signature(self, lines: list[Line], root: Path) -> Signature:
         # With no line to blame, the test stands in. Otherwise one such finding would excuse all of its kind.
-        return Signature(self.kind, tuple(lines or [Line("", self.test.replace(f"{root}/", ""), "")])).normalized()
+        return Signature(self.kind, tuple(lines or [Line("", without_root(self.test, root), "")])).normalized()
 
 
 @dataclass(frozen=True)

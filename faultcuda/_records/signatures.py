@@ -57,3 +57,8 @@ class Signature(NamedTuple):
     def __str__(self) -> str:
         path, function, source = self.cause[0]
         return f"{self.kind} in {':'.join(filter(None, [path, function]))}: {source}".removesuffix(": ")
+
+
+def without_root(text: str, root: Path | str) -> str:
+    """Return a test's id or an option's value as it is in every checkout."""
+    return text.replace(f"{root}/", "")

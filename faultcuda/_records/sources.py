@@ -11,7 +11,7 @@ from itertools import accumulate
 from .calls import Frame
 from .names import plain_name
 
-NATIVE_SUFFIXES = "cuh?|cc?|cpp|cxx|h|hh|hpp|hxx|inl|pyx|pxd"
+NATIVE_SUFFIXES = "cuh?|cc?|cpp|cxx|h|hh|hpp|hxx|inl|inc|pyx|pxd|rs"
 """A pattern for those of source files."""
 
 
@@ -33,8 +33,8 @@ def source_of(frame: Frame) -> str:
 def enclosing_lines(frame: Frame) -> Iterator[Frame]:
     """Yield the line, then the first line of each block around it, out to the head of its function."""
     lines, indent = linecache.getlines(frame.path), None
-    name = re.findall(r"~?\w+", re.sub(r"<.*>|\(.*", "", frame.function.rpartition("<locals>.")[2]))[-1:]
-    head = re.compile(rf"(?<![\w.]){re.escape(name[0])}\s*[(\[]") if name else None
+    name = _own_name(frame.function.partition("::{lambda")[0])
+    head = re.compile(rf"(?<![\w.]){name}\s*[(\[]") if name else None
     for number in range(frame.line, 0, -1) if frame.line <= len(lines) else ():
         text, depth = lines[number - 1].lstrip(), _indent(lines[number - 1])
         # A line that begins by closing a bracket continues an earlier one, and `{` alone follows its block's head.
@@ -65,8 +65,8 @@ def extent_of_function(frame: Frame) -> range:
     """Return the numbers of those lines."""
     lines, heads = linecache.getlines(frame.path), list(enclosing_lines(frame))
     # A function on one line has no head above it, and the search for one goes on to its class or its namespace.
-    name = re.findall(r"~?\w+", plain_name(frame.function))[-1:]
-    head = next((each for each in heads if name and re.search(rf"(?<!\w){name[0]}\s*\(", source_of(each))), None)
+    name = _own_name(frame.function)
+    head = next((each for each in heads if name and re.search(rf"(?<!\w){name}\s*\(", source_of(each))), None)
     if head is None:
         return range(0)
     # A brace may be in a string, a comment or an `#ifdef`, so the count and the indentation both have to show the end.
@@ -77,6 +77,11 @@ def extent_of_function(frame: Frame) -> range:
         if closes and depth <= 0 and number >= frame.line:
             return range(head.line, number + 1)
     return range(0)
+
+
+def _own_name(function: str) -> str:
+    """Return the word that its head has, or "" for a function with no name."""
+    return "".join(re.findall(r"~?\w+", plain_name(function.rpartition("<locals>.")[2]))[-1:])
 
 
 def _indent(line: str) -> int:

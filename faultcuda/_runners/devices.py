@@ -19,7 +19,7 @@ from faultcuda._intercept.native.library import load_bridge
 from faultcuda._intercept.python import Device, Shim, install, installed
 from faultcuda._intercept.python.log import Log
 from faultcuda._options import Options
-from faultcuda._options.values import one_of, read_as
+from faultcuda._options.values import read_as, read_device
 from faultcuda._records import Hazard, Run
 
 DEVICE_VARIABLE = "FAULTCUDA_DEVICE"
@@ -63,7 +63,7 @@ def choose_device(wanted: str) -> str:
         return shim.device.name
     if wanted == "auto":
         wanted = os.environ.get(DEVICE_VARIABLE, "").strip().lower() or wanted
-        wanted = read_as(DEVICE_VARIABLE, wanted, one_of("auto", "gpu", "sim"))
+        wanted = read_as(DEVICE_VARIABLE, wanted, read_device)
     if wanted == "sim":
         return wanted
     gpu = find_gpu()

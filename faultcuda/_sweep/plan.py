@@ -78,8 +78,8 @@ def _counts(call: Call, judge: Judge) -> bool:
 
 def occurrences(call: Call, count: int, depth: str) -> Sequence[int]:
     """Return which of a stack's calls to fail, counted from 1."""
-    if call.family is None and describe(call.function).effects & (Effect.synchronizes | Effect.reads_async_error):
-        count = 1  # How often a query is made depends on timing.
+    if describe(call.function).is_poll:
+        count = 1
     return range(1, count + 1) if depth == "full" else sorted({1, min(2, count), count})
 
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from faultcuda._faults import parse_spec
 from faultcuda._records import Run
 
 
@@ -31,6 +32,11 @@ class Request:
     """How many more times to run it with the faults, in the same process."""
     rerun: bool = True
     """Whether to end with a run without faults, in the same process."""
+
+    @property
+    def fails_calls(self) -> bool:
+        """Whether it has a fault, and not only conditions."""
+        return any(parse_spec(spec).faults for spec in self.faults)
 
 
 class Runner(ABC):

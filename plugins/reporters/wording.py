@@ -43,7 +43,8 @@ KINDS = {
     ),
     "fragile": Kind(
         "A passing test fails under a condition that CUDA or Python allows",
-        "Wait for queued work, pause the collector during a capture, or set the device first.",
+        "Wait for queued work before you touch its memory. Pause the collector during a capture. "
+        "Set the device before you create a stream.",
     ),
     "not-fired": Kind("A fault matched no call", "Mend the selector."),
     "unnoticed": Kind("A failed CUDA call changes nothing", "Check its status."),

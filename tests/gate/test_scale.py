@@ -49,7 +49,7 @@ def test_it(name, size):
     getattr(lib, name)(size)
 """
 SWEEP = "--faultcuda-sweep"
-pytestmark = pytest.mark.sim
+pytestmark = [pytest.mark.sim, pytest.mark.slow]
 
 
 def make_project(folder):

@@ -220,3 +220,11 @@ def test_a_killed_trial_that_is_just_vanishing_is_no_other_writer(tmp_path, monk
     with guard.undoing([str(table)], own=unreaped.copy):
         table.write_text("header\nrow\n")
     assert (table.read_text(), guard.notes) == ("header\n", [])
+
+
+@pytest.mark.sim
+def test_no_trial_leaves_a_file_of_coverage_s_if_that_saves_at_every_exit(project):
+    (project.root / ".coveragerc").write_text("[run]\npatch = _exit, fork\n")
+    child = project.write(test_it="def test_it(): use_cuda(), use_cuda()").sweep("-p", "pytest_cov", "--cov=.")
+    assert (child.status, [each.name for each in project.root.glob(".coverage.*")]) == (0, []), child.stdout
+    assert "Warning" not in child.stdout + child.stderr

@@ -1,8 +1,10 @@
 """The next trial is forked while the present one runs."""
 
 import os
+import subprocess
 
 import pytest
+from children import findings
 
 pytestmark = [pytest.mark.sim, pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")]
 
@@ -49,3 +51,69 @@ def test_a_spare_becomes_the_next_trial_and_its_death_changes_nothing(project, t
 
 def test_there_is_none_under_xdist_whose_workers_have_the_cores(project, tmp_path):
     assert not sweep(project, tmp_path / "log", "-p", "xdist", "-n1")[1]
+
+
+SPOOL = """
+    import ctypes, lib
+
+    @pytest.fixture(scope="session")
+    def spool(tmp_path_factory):
+        folder = tmp_path_factory.mktemp("spool")
+        def begin(): (folder / str(os.getpid())).touch()
+        begin()
+        if os.environ["HANDLER"] == "python":
+            os.register_at_fork(after_in_child=begin)
+        else:
+            ctypes.CDLL("./spool.so").spool_in(bytes(folder))
+        return folder
+
+    def test_it(spool):
+        (spool / str(os.getpid())).stat()
+        time.sleep(0.05), use_cuda(), lib.leaks()
+"""
+NATIVE_SPOOL = """
+    #include <pthread.h>
+    #include <stdio.h>
+    #include <string.h>
+    #include <unistd.h>
+    static char *folder, path[4096];
+    static void begin(void) { sprintf(path, "%s/%d", folder, getpid()), fclose(fopen(path, "w")); }
+    void spool_in(char *name) { folder = strdup(name), pthread_atfork(0, 0, begin); }
+"""
+
+
+@pytest.mark.parametrize("handler", ["python", "native"])
+def test_what_a_handler_of_forks_makes_is_not_undone_with_the_trial_before(project, handler):
+    leaks = "def leaks(): [rt.cudaFree(each) for each in (check(rt.cudaMalloc(8)), check(rt.cudaMalloc(8)))]"
+    project.write(lib=leaks, test_it=SPOOL)
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", project.root / "spool.so"]
+    subprocess.run(command, input=NATIVE_SPOOL, text=True, check=True)
+    child = project.sweep(HANDLER=handler)
+    assert (child.only_kinds(), findings(child, kind="not-fired")) == ({"leak"}, []), child.stdout
+
+
+@pytest.mark.parametrize("when", ["before", "after_in_parent", "after_in_child"])
+def test_there_is_none_if_the_project_has_a_handler_of_forks(project, tmp_path, when):
+    assert not sweep(project.write(conftest=f"os.register_at_fork({when}=lambda: None)"), tmp_path / "log")[1]
+
+
+def test_it_does_not_copy_a_file_as_the_trial_before_has_changed_it(project):
+    tests = """
+        import mmap
+
+        @pytest.fixture(scope="session")
+        def data():
+            with open("data", "rb") as file:
+                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+
+        def test_it(data):
+            if data[0]:
+                os.system("touch stale")
+            data[1] = 1
+            with open("data", "r+b") as file:
+                file.write(b"x"), file.flush(), time.sleep(0.1), file.seek(0), file.write(bytes(1))
+            use_cuda(), use_cuda()
+    """
+    (project.root / "data").write_bytes(bytes(4096))
+    child = project.write(test_it=tests).sweep()
+    assert (child.status, (project.root / "stale").exists()) == (0, False), child.stdout

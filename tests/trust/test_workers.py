@@ -3,6 +3,8 @@
 import pytest
 from children import WITH_A_THREAD, errors
 
+pytestmark = pytest.mark.slow
+
 SWEEP, JOBS = "--faultcuda-sweep", "--faultcuda-jobs=2"
 LIBRARY = """
 CACHE = []

@@ -9,6 +9,8 @@ from typing import Any
 
 from pycparser import CParser, c_ast
 
+from faultcuda._catalog import LIBRARIES
+
 from . import Declarator
 from .sources import FOREIGN_HEADERS, PRELUDE, Source
 
@@ -35,7 +37,8 @@ def read_headers(source: Source, include: Sequence[Path]) -> dict[str, dict[str,
     nodes = CParser().parse(_COMMENT.sub(lambda match: "\n" * match[0].count("\n"), text)).ext
 
     types = _Types(nodes)
-    errors = {name: number for name, number in types.members_of(source.status).items() if number}
+    status = next(each.status_type for each in LIBRARIES if each.name == source.library)
+    errors = {name: number for name, number in types.members_of(status).items() if number}
     functions: dict[str, Any] = {}
     for node in nodes:
         is_prototype = isinstance(node, c_ast.Decl) and isinstance(node.type, c_ast.FuncDecl)

@@ -15,8 +15,6 @@ class Source:
     headers: Sequence[str]
     functions: str
     """A pattern for the names of its functions."""
-    status: str
-    """The enum of its errors."""
     notes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The errors that each of the documentation's standard notes adds to a function's own."""
     direction: Callable[[str, Declarator], str] = lambda function, parameter: ""
@@ -31,10 +29,10 @@ _TOOLKIT = {
 }
 
 
-def _library(name: str, distributions: str, headers: str, status: str) -> Source:
+def _library(name: str, distributions: str, headers: str) -> Source:
     """pyproject.toml's group `libraries` has the versions."""
     installed = [*distributions.split(), "nvidia-cuda-runtime"]
-    return Source(name, {13: ()}, headers.split(), rf"{name}[A-Z]\w+", status, installed=installed)
+    return Source(name, {13: ()}, headers.split(), rf"{name}[A-Z]\w+", installed=installed)
 
 
 SOURCES = [
@@ -43,7 +41,6 @@ SOURCES = [
         _TOOLKIT,
         ["cuda.h", "cudaEGL.h", "cudaGL.h", "cudaVDPAU.h", "cudaProfiler.h"],
         r"cu[A-Z]\w+",
-        "CUresult",
         # An earlier launch's error may surface here. An illegal address stands for them all.
         {"notefnerr": ["CUDA_ERROR_ILLEGAL_ADDRESS"]},
         cuda_direction,
@@ -53,26 +50,24 @@ SOURCES = [
         _TOOLKIT,
         [f"cuda_{part}.h" for part in ("runtime_api", "egl_interop", "gl_interop", "vdpau_interop", "profiler_api")],
         r"cuda[A-Z]\w+",
-        "cudaError_t",
         {
             "notefnerr": ["cudaErrorIllegalAddress"],
             "note_init_rt": ["cudaErrorInitializationError", "cudaErrorInsufficientDriver", "cudaErrorNoDevice"],
         },
         cuda_direction,
     ),
-    _library("cublas", "nvidia-cublas", "cublas_api.h cublas_v2.h cublasLt.h cublasXt.h", "cublasStatus_t"),
-    _library("cudnn", "nvidia-cudnn-cu13", "cudnn.h", "cudnnStatus_t"),
-    _library("cufft", "nvidia-cufft", "cufft.h cufftXt.h", "cufftResult"),
-    _library("curand", "nvidia-curand", "curand.h", "curandStatus_t"),
+    _library("cublas", "nvidia-cublas", "cublas_api.h cublas_v2.h cublasLt.h cublasXt.h"),
+    _library("cudnn", "nvidia-cudnn-cu13", "cudnn.h"),
+    _library("cufft", "nvidia-cufft", "cufft.h cufftXt.h"),
+    _library("curand", "nvidia-curand", "curand.h"),
     _library(
         "cusolver",
         "nvidia-cusolver nvidia-cublas nvidia-cusparse",
         "cusolverDn.h cusolverMg.h cusolverRf.h cusolverSp.h cusolverSp_LOWLEVEL_PREVIEW.h",
-        "cusolverStatus_t",
     ),
-    _library("cusparse", "nvidia-cusparse", "cusparse.h", "cusparseStatus_t"),
-    _library("nccl", "nvidia-nccl-cu13", "nccl.h", "ncclResult_t"),
-    _library("nvrtc", "nvidia-cuda-nvrtc", "nvrtc.h", "nvrtcResult"),
+    _library("cusparse", "nvidia-cusparse", "cusparse.h"),
+    _library("nccl", "nvidia-nccl-cu13", "nccl.h"),
+    _library("nvrtc", "nvidia-cuda-nvrtc", "nvrtc.h"),
 ]
 
 # These stand for the headers that the wheels include and do not have, so that the tables are the same on any machine.

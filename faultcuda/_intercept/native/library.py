@@ -19,6 +19,7 @@ STAND_IN, RUNTIME_STAND_IN, BRIDGE, LOOPS, NVML = (
     Path(__file__).with_name(name) for name in ("standin.so", "runtime.so", DRIVER_LINK, "loops.so", "nvml.so")
 )
 
+FRAMEWORK_BINARIES = {"cupy": "/cupy(_backends)?/", "torch": "/lib(torch|c10|caffe2)[^/]*$"}
 FALLS_BACK_TO_CPU = (
     "/(jaxlib|jax_plugins|tensorflow|warp/bin)/|/cuda/bindings/.*runtime|/lib(nvrtc|nvJitLink|nvvm)[^/]*$"
 )

@@ -3,7 +3,6 @@
 import os
 import select
 import socket
-import struct
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 from faultcuda._catalog import KINDS
 from faultcuda._errors import UsageError
 from faultcuda._faults import EXIT, Fault, Spec, kernel_matches, parse_spec
+from faultcuda._isolation import is_own_user
 from faultcuda._records import user_frames
 
 from . import rules
@@ -26,8 +26,7 @@ def serve() -> None:
     listener = socket.socket(fileno=int(sys.argv[1]))
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         with suppress(OSError), listener.accept()[0] as line, line.makefile("rb") as question:
-            _, user, _ = struct.unpack("iII", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-            if user == os.geteuid():
+            if is_own_user(line):
                 with suppress(ValueError, LookupError, TypeError):  # Its asker was killed part-way.
                     topic, *fields = question.read().split(b"\0")
                     line.sendall(_ANSWERS[topic](*fields))

@@ -8,7 +8,8 @@ import re
 from faultcuda._catalog import FUNCTIONS, Effect, describe, driver_calls
 from faultcuda._records import Frame, Stack
 
-_RUNTIME_FUNCTION = re.compile(r"(__)?cuda[A-Z]\w*$|libcudart_static|_*cudart")
+from .stacks import RUNTIME_FUNCTION
+
 _NAMELESS = re.compile(r"0x[0-9a-f]+$")
 _ENTRY_DEPTH = 2
 """A public function of the runtime reaches its own driver call through one helper. Its other queries lie deeper."""
@@ -28,4 +29,4 @@ def is_runtime_query(function: str, stack: Stack, if_stripped: bool) -> bool:
 
 
 def _is_in_runtime(frame: Frame) -> bool:
-    return frame.module.startswith("libcudart") or bool(_RUNTIME_FUNCTION.match(frame.function))
+    return frame.module.startswith("libcudart") or bool(RUNTIME_FUNCTION.match(frame.function))

@@ -10,27 +10,27 @@ from os.path import basename
 from pathlib import Path
 from typing import NamedTuple
 
-from faultcuda._catalog import library_in_file
+from faultcuda._catalog import REDIRECTED, library_in_file
 from faultcuda._catalog.signatures import MAJOR_VERSIONS, prototype
 from faultcuda._records import Frame, Stack, id_of_stack
 from faultcuda._records.python_frames import is_harness, is_vendor_package, make_stack
 
-from .library import DRIVER_LINK, STAND_IN
+from .library import DRIVER_LINK, FRAMEWORK_BINARIES, STAND_IN
 from .symbols import SourceLine, look_up
 
 _SYSTEM = re.compile(
     r"(ld|libc|libdl|libpthread|libstdc\+\+|libc\+\+\w*|libgcc_s|libffi|lib[at]san)[-.]|(lib)?python\d"
 )
 _NVIDIA = re.compile(
-    r"lib(cuda|cudart)\.|lib(cu(blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nccl|npp|nvidia)"
-    r"|libnv(rtc|JitLink|jpeg|shmem|vm)"
+    r"lib(cuda|cudart)\.|lib(cufile|cupti|cutensor|npp|nvidia|nvJitLink|nvjpeg|nvshmem|nvvm)|"
+    + "|".join(stem for library in REDIRECTED.values() for stem in library.file_stems)
 )
-_FRAMEWORK = re.compile(r"/(cupy|cupy_backends|jax_plugins|jaxlib)/|/lib(torch|c10|caffe2)[^/]*$")
+_FRAMEWORK = re.compile("|".join([*FRAMEWORK_BINARIES.values(), "/(jax_plugins|jaxlib)/"]))
 _OWNED_BY_CUPY_USERS = re.compile(r"/cupy(_backends/cuda/(api|libs)/\w+|/cuda/(stream|graph|texture))\.[^/]*$")
+RUNTIME_FUNCTION = re.compile(r"(__)?cuda[A-Z]\w*$|libcudart_static|_*cudart|cuos[A-Z]")
 # The static runtime, nvcc's launch stubs, and the templates of C++'s and CUDA's own headers.
 _VENDOR_FUNCTION = re.compile(
-    r"(__)?cuda[A-Z]\w*$|libcudart_static|_*cudart|cuos[A-Z]"
-    r"|([\w:*& ]+ )?(__\w*device_stub_|(std|thrust|cub|__gnu_cxx)::)"
+    rf"{RUNTIME_FUNCTION.pattern}|([\w:*& ]+ )?(__\w*device_stub_|(std|thrust|cub|__gnu_cxx)::)"
 )
 # Without debug information, only their names tell the C++ overloads in cuda_runtime.h from a project's functions.
 _OVERLOAD = re.compile(r"(?:cudaError )?((?:__)?cuda[A-Z]\w*)[<(]")
@@ -106,6 +106,11 @@ def is_nvidia_library(path: str) -> bool:
     return bool(_NVIDIA.match(basename(path)))
 
 
+def is_system_library(path: str) -> bool:
+    """Return whether it is the loader, Python, or a library that comes with the compiler."""
+    return bool(_SYSTEM.match(basename(path)))
+
+
 def is_pooled(frames: Iterable[RawFrame]) -> bool:
     """Whether the call is a framework's or a library's own business: a pool's block, a handle or a workspace."""
     binaries = [frame.path for frame in _kept(frames) if not frame.function and "/libcudart." not in frame.path]
@@ -123,7 +128,7 @@ def _kept(frames: Iterable[RawFrame]) -> list[RawFrame]:
 def _is_left_out(path: str, is_python: bool) -> bool:
     # A link whose folder has gone keeps its own name.
     is_ours = is_harness(path) or basename(path) in ("<shim>", STAND_IN.name, DRIVER_LINK)
-    return is_ours or not (is_python or (path and not _SYSTEM.match(basename(path))))
+    return is_ours or not (is_python or (path and not is_system_library(path)))
 
 
 @cache

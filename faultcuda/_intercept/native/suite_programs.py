@@ -10,9 +10,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from .stacks import is_nvidia_library, is_system_library
+
 VARIABLE = "FAULTCUDA_TEST_PROGRAM"
 _READS_LAST_ERROR = rb"cudaGetLastError"
-_NEVER_HAS_A_ROLE = re.compile(r"^(ld|libc|libm|libstdc\+\+|libgcc_s)[-.]|^libcu(?!dart)")
 
 
 class Role(StrEnum):
@@ -48,14 +49,17 @@ def describe_program(binaries: Sequence[str], symbols: dict[Role, bytes]) -> byt
 
 @cache
 def binaries_of(program: str, library_path: str) -> list[str]:
-    """Return the program and the libraries that it links, but for the system's and NVIDIA's."""
+    """Return the program and the libraries that it links, but for the system's and NVIDIA's. CUDA's runtime stays."""
     libraries: list[bytes] = []
     with suppress(OSError):
         variables = {**os.environ, "LD_LIBRARY_PATH": library_path, "LD_PRELOAD": ""}
         listing = subprocess.run(["ldd", program], capture_output=True, env=variables)
         libraries = re.findall(rb"(?:=> |\t)(/.*) \(0x", listing.stdout)
-    paths = (os.path.realpath(each) for each in (program, *map(os.fsdecode, libraries)))
-    return [path for path in paths if not _NEVER_HAS_A_ROLE.search(os.path.basename(path))]
+    paths = (os.path.realpath(os.fsdecode(each)) for each in libraries)
+    others = (
+        path for path in paths if "/libcudart." in path or not (is_system_library(path) or is_nvidia_library(path))
+    )
+    return [os.path.realpath(program), *others]
 
 
 def read_boundaries(folder: Path) -> list[Boundary]:

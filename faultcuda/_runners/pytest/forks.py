@@ -66,7 +66,7 @@ class Forks:
     def started(self, request: Request) -> Iterator[Child]:
         self.workspace.reset()
         self.workspace.clear_scratch()
-        child = self.keeper.start((request, self._called))
+        child = self.keeper.start((request, self._called, self.has_spare_core))
         try:
             yield child
         finally:
@@ -101,8 +101,8 @@ class Forks:
             for name in functions:
                 prepare(name)
 
-    def _start(self, launch: Launcher, order: tuple[Request, set[str]]) -> int:
-        request, functions = order
+    def _start(self, launch: Launcher, order: tuple[Request, set[str], bool]) -> int:
+        request, functions, has_spare_core = order
         if not self._is_silent:
             self.fixtures.disown()
             silence(self.item.config, self.workspace)
@@ -111,7 +111,7 @@ class Forks:
         has_news = handover.take(self.workspace.folder, is_last=True)
         for spec in request.faults:
             parse_spec(spec)
-        if not self.has_spare_core:
+        if not has_spare_core:
             return launch.fork(lambda: self._in_fork(request))
         self._spares = self._spares or SpareForks(launch, self._in_fork)
         if has_news:
@@ -143,7 +143,7 @@ class ForkRunner(Runner):
     def __init__(self, forks: list[Forks], folders: Iterable[Path]) -> None:
         """There is one of `forks` for each job. The folders are put back after each trial, whatever changed them."""
         self._forks, self._folders, self._guard = forks, list(folders), forks[0].guard
-        self._guard.has_undone = False
+        self._guard.has_undone = self._may_have_spares = False
 
     @property
     def most_at_once(self) -> int:  # type: ignore[override]
@@ -151,6 +151,17 @@ class ForkRunner(Runner):
         return 1 if self._guard.has_undone or self._forks[0].files.writable else len(self._forks)
 
     def run_together(self, requests: list[Request]) -> list[Run]:
+        runs = self._run(requests)
+        has_missed = any(request.fails_calls and not run.fired for request, run in zip(requests, runs, strict=True))
+        if has_missed and self._may_have_spares:
+            # A native handler of forks, which nothing can see, may have run too early.
+            for forks in self._forks:
+                forks.has_spare_core = False
+            runs = self._run(requests)
+        self._may_have_spares = self._forks[0].has_spare_core and any(request.faults for request in requests)
+        return runs
+
+    def _run(self, requests: list[Request]) -> list[Run]:
         jobs = list(zip(self._forks, requests, strict=False))
         with self._guard.undoing(self._forks[0].files.writable, self._folders, self._processes), ExitStack() as stack:
             children = [stack.enter_context(forks.started(request)) for forks, request in jobs]

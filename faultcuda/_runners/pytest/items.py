@@ -99,3 +99,8 @@ def _own_functions(item: pytest.Item) -> list[Any]:
     ]
     functions = (inspect.unwrap(getattr(each, "__func__", each)) for each in candidates if each)
     return [each for each in functions if inspect.isfunction(each) and not is_harness(each.__code__.co_filename)]
+
+
+def shared_fixtures(item: pytest.Item) -> list[str]:
+    """Return the names of those whose scope is wider than a function."""
+    return [name for name, definition in fixture_definitions(item).items() if definition.scope != "function"]

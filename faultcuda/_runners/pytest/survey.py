@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from faultcuda._compat.pytest_internals import fixture_definitions, tear_down_to, without_tracebacks
+from faultcuda._compat.pytest_internals import tear_down_to, without_tracebacks
 from faultcuda._frameworks import import_ahead
 from faultcuda._isolation import FileGuard, InheritedFiles, Keeper, Workspace
 from faultcuda._options import SESSION
@@ -26,7 +26,7 @@ _RUNS = "survey"
 def survey_order(item: pytest.Item) -> tuple[object, ...]:
     """Return a sort key that is near to pytest's usual order, whatever order the tests are in now."""
     indices = _parameter_indices(item)
-    shared = [indices[name] for name in _shared_fixtures(item) if name in indices]
+    shared = [indices[name] for name in items.shared_fixtures(item) if name in indices]
     scope = item.parent.nodeid if item.parent else ""
     return item.path.parts, shared, scope, item.location[1] or 0, list(indices.values()), item.nodeid
 
@@ -120,7 +120,7 @@ class ForkedSurvey:
         with suppress(Exception):
             tear_down_to(item.session, item)
         indices = _parameter_indices(item)
-        needs = item.parent, {name: indices.get(name) for name in _shared_fixtures(item)}
+        needs = item.parent, {name: indices.get(name) for name in items.shared_fixtures(item)}
         if needs != self._last and needs[1]:
             set_up_shared_fixtures(item)
         self._last = needs
@@ -134,10 +134,6 @@ class ForkedSurvey:
             run_once(item)
         self.observer.shim.device.recover()
         return seen.watch.log.run
-
-
-def _shared_fixtures(item: pytest.Item) -> list[str]:
-    return [name for name, definition in fixture_definitions(item).items() if definition.scope != "function"]
 
 
 def _parameter_indices(item: pytest.Item) -> dict[str, int]:

@@ -15,7 +15,7 @@ from faultcuda._records import Run
 from faultcuda._sweep import Request
 
 from . import doctests, line_coverage
-from .items import MarkSettings
+from .items import MarkSettings, shared_fixtures
 from .messages import hearing_messages
 from .observer import Observer
 from .random_seeds import remember_seeds, rewind_seeds
@@ -63,8 +63,7 @@ def capture_output(config: pytest.Config, workspace: Workspace) -> None:
 
 def set_up_shared_fixtures(item: pytest.Item) -> list[pytest.TestReport]:
     """Take the test through its set-up and teardown, with no function-scoped fixture and no body."""
-    definitions = pytest_internals.fixture_definitions(item)
-    shared = {name for name, definition in definitions.items() if definition.scope != "function"}
+    shared = shared_fixtures(item)
     names = [name for name in getattr(item, "fixturenames", ()) if name in shared]
     replacing = pytest_internals.replacing
     with replacing(item, fixturenames=names), replacing(item.config.option, setuponly=True):

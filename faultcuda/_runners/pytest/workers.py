@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from faultcuda._faults import parse_spec
 from faultcuda._isolation import FileLock, Workspace
 from faultcuda._records import Outcome, Run
 from faultcuda._runners.endings import read_trial
@@ -57,8 +56,7 @@ class WorkerRunner(Runner):
 
     def _retry_if_not_fired(self, request: Request, run: Run) -> Run:
         """An earlier fault may have changed the worker, though its rerun passed."""
-        has_faults = any(parse_spec(spec).faults for spec in request.faults)
-        if has_faults and request.start == Start.WARM and self._may_retry and not run.fired:
+        if request.fails_calls and request.start == Start.WARM and self._may_retry and not run.fired:
             self.pool.retire(self.pool.workers[:])
             [run] = self._run_alike([request], request.start)
             self._may_retry = bool(run.fired)

@@ -7,6 +7,7 @@ from faultcuda._errors import Unmodelled
 from faultcuda._sim.model.arrays import ARRAY_FORMATS, FLOAT, CudaArray, MipmappedArray, Surface, Texture
 from faultcuda._sim.model.memory import BlockKind
 from faultcuda._sim.model.transfers import Extent
+from faultcuda._sim.sizes import TEXTURE_ALIGNMENT
 from faultcuda._sim.status import INVALID_CHANNEL_DESCRIPTOR, StatusError, require
 from faultcuda._sim.table import ApiCall, Struct, api
 
@@ -164,7 +165,7 @@ def _resource(call: ApiCall, resource: Struct) -> dict[str, Any]:
         )
         part = getattr(resource.res, name)
         require(_format_of(part.desc) if call.runtime else part.format)
-        require(call.machine.memory.find(part.devPtr) and part.devPtr % 512 == 0)
+        require(call.machine.memory.find(part.devPtr) and part.devPtr % TEXTURE_ALIGNMENT == 0)
         named = {name: {field: getattr(part, field) for field in ("devPtr", *sizes.split())}}
     return {"resType": resource.resType, "res": named}
 

@@ -3,6 +3,7 @@
 from faultcuda._sim.api.devices import current as current_device
 from faultcuda._sim.model.enums import Limit
 from faultcuda._sim.model.objects import Context
+from faultcuda._sim.sizes import MAX_STACK_BYTES
 from faultcuda._sim.status import (
     CAPTURE_UNSUPPORTED,
     INVALID_CONTEXT,
@@ -17,7 +18,7 @@ from faultcuda._sim.table import ApiCall, Needs, Struct, api
 
 _SCHEDULING, _MAP_HOST = 7, 8  # CUctx_flags
 _API_VERSION = 3020
-_HIGHEST_LIMITS: dict[int, int] = {Limit.STACK_SIZE: 512 << 10, Limit.MAX_L2_FETCH_GRANULARITY: 128}
+_HIGHEST_LIMITS: dict[int, int] = {Limit.STACK_SIZE: MAX_STACK_BYTES, Limit.MAX_L2_FETCH_GRANULARITY: 128}
 HIGHEST_PRIORITY = -5
 
 

@@ -1,14 +1,15 @@
 """Errors, logs and versions."""
 
-from cuda.bindings.driver import CUDA_VERSION, CUresult
+from cuda.bindings.driver import CUDA_VERSION
 from cuda.bindings.runtime import cudaGetErrorString
 
+from faultcuda._catalog import DRIVER, status_members
 from faultcuda._sim.model.objects import Object
 from faultcuda._sim.status import INVALID_VALUE, require
 from faultcuda._sim.table import ApiCall, Needs, api
 
 DRIVER_VERSION = max(CUDA_VERSION, 13000)
-_NAMES = {int(status): status.name.encode() for status in CUresult}
+_STATUSES = status_members(DRIVER)
 _DRIVER_ONLY = {202: b"context already current"}  # the runtime has the same words for all the rest
 
 
@@ -25,14 +26,14 @@ def peek_at_last_error(call: ApiCall) -> None:
 
 @api("cuGetErrorName", needs=Needs.NOTHING)
 def error_name(call: ApiCall, status: int) -> bytes:
-    require(status in _NAMES)
-    return bytes(_NAMES[status])
+    require(status in _STATUSES)
+    return _STATUSES[status].name.encode()
 
 
 @api("cuGetErrorString", needs=Needs.NOTHING)
 def error_string(call: ApiCall, status: int) -> bytes:
-    require(status in _NAMES)
-    return _DRIVER_ONLY.get(status) or bytes(cudaGetErrorString(CUresult(status))[1])  # 13.0 takes no int.
+    require(status in _STATUSES)
+    return _DRIVER_ONLY.get(status) or bytes(cudaGetErrorString(_STATUSES[status])[1])  # 13.0 takes no int.
 
 
 @api("cudaDriverGetVersion cuDriverGetVersion", needs=Needs.NOTHING)

@@ -7,7 +7,7 @@ from faultcuda._errors import Unmodelled
 from faultcuda._sim.api.modules import function_in
 from faultcuda._sim.model.code import LibraryKernel, LoadedKernel
 from faultcuda._sim.model.enums import FunctionAttribute
-from faultcuda._sim.sizes import round_up
+from faultcuda._sim.sizes import MAX_BLOCK_THREADS, WARP_SIZE, round_up
 from faultcuda._sim.status import INVALID_DEVICE_FUNCTION, require
 from faultcuda._sim.table import ApiCall, Needs, api
 
@@ -26,7 +26,7 @@ _FIELDS = (
 def attributes_of(function: LoadedKernel) -> dict[int, int]:
     kernel, code, device = function.kernel, function.module.code, function.context.device
     return {
-        MAX_THREADS: min(kernel.max_threads or 1024, 1024),
+        MAX_THREADS: min(kernel.max_threads or MAX_BLOCK_THREADS, MAX_BLOCK_THREADS),
         FunctionAttribute.SHARED_SIZE_BYTES: kernel.shared_bytes,
         FunctionAttribute.CONST_SIZE_BYTES: sum(
             variable.size for variable in code.variables.values() if variable.space == "const"
@@ -171,7 +171,7 @@ def resident_blocks(function: LoadedKernel, threads: int, dynamic_shared: int) -
     if threads > device["maxThreadsPerBlock"] or dynamic_shared > limits[MAX_DYNAMIC_SHARED]:
         return 0
     shared = round_up(function.kernel.shared_bytes + dynamic_shared + device["reservedSharedMemPerBlock"], 128)
-    by_threads = device["maxThreadsPerMultiProcessor"] // round_up(threads, 32)
+    by_threads = device["maxThreadsPerMultiProcessor"] // round_up(threads, WARP_SIZE)
     return int(
         min(device["maxBlocksPerMultiProcessor"], by_threads, device["sharedMemPerMultiprocessor"] // (shared or 1))
     )
@@ -190,8 +190,8 @@ def best_block(call: ApiCall, handle: int, shared_for: int, shared: int, limit: 
         raise Unmodelled("The simulator does not call back for a block's shared memory. Pass a fixed size.")
     function = _function(call, handle)
     require(limit >= 0 and flags <= 1)
-    most = min(limit or 1024, attributes_of(function)[MAX_THREADS])
-    sizes = (min(size, most) for size in range(round_up(most, 32), 0, -32))
+    most = min(limit or MAX_BLOCK_THREADS, attributes_of(function)[MAX_THREADS])
+    sizes = (min(size, most) for size in range(round_up(most, WARP_SIZE), 0, -WARP_SIZE))
     best = max(sizes, key=lambda size: size * resident_blocks(function, size, shared))
     blocks = resident_blocks(function, best, shared)
     return blocks * function.context.device.properties["multiProcessorCount"], best if blocks else 0

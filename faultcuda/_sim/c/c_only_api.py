@@ -4,8 +4,9 @@ from collections.abc import Callable
 from struct import pack
 from typing import Any
 
-from cuda.bindings.runtime import cudaError_t, cudaGetErrorString
+from cuda.bindings.runtime import cudaGetErrorString
 
+from faultcuda._catalog import RUNTIME, status_members
 from faultcuda._intercept.native.cuda12_symbols import CUDA_12_MARK
 from faultcuda._sim.api import kernels
 from faultcuda._sim.api.modules import function_in
@@ -20,7 +21,7 @@ from faultcuda._sim.table import MODELLED, ApiCall, Needs, api
 
 _PER_THREAD_DEFAULT_STREAM = 2
 _LAUNCH = "const void* func, dim3 grid, dim3 block, void** args, size_t shared, cudaStream_t stream"
-_ERRORS = {int(error): error for error in cudaError_t}
+_ERRORS = status_members(RUNTIME)
 _UNKNOWN_ERROR = b"unrecognized error code"
 
 ONLY_IN_C = {

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 from faultcuda._catalog import LIBRARIES, status_error
 from faultcuda._errors import Unmodelled
 from faultcuda._intercept.native import is_nvidia_library
-from faultcuda._intercept.native.library import FALLS_BACK_TO_CPU
+from faultcuda._intercept.native.library import FALLS_BACK_TO_CPU, FRAMEWORK_BINARIES
 from faultcuda._sim.c.functions import CFunction, c_function
 from faultcuda._sim.c.registrations import FatBinary, add_registration
 from faultcuda._sim.c.wire import LIBRARY_CALL, NOT_STARTED, REGISTRATION, BridgeRequest
-from faultcuda._sim.frameworks import BINARIES, admitted
+from faultcuda._sim.frameworks import admitted
 from faultcuda._sim.model.lock import LOCK
 from faultcuda._sim.model.machine import Machine
 from faultcuda._sim.status import NO_DEVICE, NOT_SUPPORTED
@@ -148,7 +148,7 @@ class Client:
         NVIDIA's own runtime, wherever it is linked, gives itself away by asking for the driver's private tables.
         """
         name = caller.rpartition("/")[2]
-        lack_an_adapter = (pattern for package, pattern in BINARIES.items() if package not in admitted)
+        lack_an_adapter = (pattern for package, pattern in FRAMEWORK_BINARIES.items() if package not in admitted)
         if re.search("|".join([FALLS_BACK_TO_CPU, *lack_an_adapter]), caller.rpartition("-packages")[2]):
             return Answer(self._set_last_error(is_in_runtime(symbol), NO_DEVICE))
         if symbol != "cuGetExportTable":

@@ -5,7 +5,6 @@ import os
 import pickle
 import signal
 import socket
-import struct
 import sys
 import threading
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from traceback import print_exc
 
 from faultcuda._catalog import Effect, describe, unversioned
 from faultcuda._errors import InternalError, Unmodelled, describe_failure
-from faultcuda._isolation import die_with_parent, open_memory_file
+from faultcuda._isolation import die_with_parent, is_own_user, open_memory_file
 from faultcuda._sim import ptx
 from faultcuda._sim.c.client import Answer, Client
 from faultcuda._sim.c.functions import c_function
@@ -45,8 +44,7 @@ def serve(listener: socket.socket, start: Callable[[Host], None]) -> None:
     c_function("cudaMalloc")
     while True:
         with listener.accept()[0] as control:
-            _, user, _ = struct.unpack("iII", control.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-            if user != os.geteuid():
+            if not is_own_user(control):
                 continue
             log_position += _warm_up(os.pread(warm_up_log, os.fstat(warm_up_log).st_size - log_position, log_position))
             if os.fork() == 0:

@@ -32,10 +32,8 @@ def redirect(path: Path) -> bool:
         name: at for name, at in entries.items() if not (name.startswith("cudaGetError") and "bindings" in path.parts)
     }
     names, offsets = (ctypes.c_char_p * len(entries))(*map(str.encode, entries)), [*entries.values()]
-    version = 12 if "cudaGetDeviceProperties_v2" in entries else 13
     write_jumps = ctypes.CDLL(str(RUNTIME_STAND_IN)).faultcuda_redirect_stripped
-    write_jumps(bytes(path), names, (ctypes.c_size_t * len(entries))(*offsets), len(entries), version)
-    return True
+    return bool(write_jumps(bytes(path), names, (ctypes.c_size_t * len(entries))(*offsets), len(entries)))
 
 
 def entry_points(path: Path) -> dict[str, int] | None:

@@ -2,23 +2,30 @@
 
 from typing import Any
 
-from faultcuda._sim.sizes import MULTIPROCESSORS
+from faultcuda._sim.sizes import (
+    MAX_BLOCK_THREADS,
+    MAX_CONSTANT_BYTES,
+    MAX_STATIC_SHARED_BYTES,
+    MULTIPROCESSORS,
+    TEXTURE_ALIGNMENT,
+    WARP_SIZE,
+)
 
 H200_MEMORY = 150_109_880_320
 H200_CAPABILITY = (9, 0)
 
 # For each field of cudaDeviceProp, its attributes' numbers and values. An attribute that is not here is 0.
 _H200: dict[str, dict[int, int]] = {
-    "maxThreadsPerBlock": {1: 1024},
+    "maxThreadsPerBlock": {1: MAX_BLOCK_THREADS},
     "maxThreadsDim": {2: 1024, 3: 1024, 4: 64},
     "maxGridSize": {5: 2**31 - 1, 6: 65535, 7: 65535},
-    "sharedMemPerBlock": {8: 49152},
-    "totalConstMem": {9: 65536},
-    "warpSize": {10: 32},
+    "sharedMemPerBlock": {8: MAX_STATIC_SHARED_BYTES},
+    "totalConstMem": {9: MAX_CONSTANT_BYTES},
+    "warpSize": {10: WARP_SIZE},
     "memPitch": {11: 2**31 - 1},
     "regsPerBlock": {12: 65536},
     "clockRate": {13: 1_980_000},
-    "textureAlignment": {14: 512},
+    "textureAlignment": {14: TEXTURE_ALIGNMENT},
     "deviceOverlap": {15: 1},
     "multiProcessorCount": {16: MULTIPROCESSORS},
     "canMapHostMemory": {19: 1},

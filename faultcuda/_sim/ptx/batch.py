@@ -9,8 +9,8 @@ import numpy as np
 
 from faultcuda._sim.ptx.module import PtxKernel
 from faultcuda._sim.ptx.spaces import RESERVED_SHARED, WINDOW_BYTES, WINDOWS, Memory, ScratchMemory, Space
-from faultcuda._sim.ptx.values import U8, U32, U64, WARP_SIZE, NdArray, uniform
-from faultcuda._sim.sizes import MULTIPROCESSORS, Dim3, round_up
+from faultcuda._sim.ptx.values import U8, U32, U64, NdArray, uniform
+from faultcuda._sim.sizes import MULTIPROCESSORS, WARP_SIZE, Dim3, round_up
 
 BARRIERS = 16
 _FIRST_WINDOW = min(WINDOWS.values())

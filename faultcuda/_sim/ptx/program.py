@@ -17,7 +17,7 @@ from faultcuda._sim.ptx.scheduler import BatchScheduler
 from faultcuda._sim.ptx.spaces import WINDOWS, Memory, Space
 from faultcuda._sim.ptx.syscalls import SYSCALLS
 from faultcuda._sim.ptx.values import U8
-from faultcuda._sim.sizes import MULTIPROCESSORS, Dim3
+from faultcuda._sim.sizes import MAX_CONSTANT_BYTES, MAX_STATIC_SHARED_BYTES, MULTIPROCESSORS, Dim3
 
 TIME_LIMIT = 20.0  # seconds of processor time in which no thread of a running batch finishes
 
@@ -28,7 +28,6 @@ _FIRST_TIME_SLICE, _LATER_TIME_SLICE = (
 _BATCH_THREADS = 1 << 15  # enough to hide Python's overhead, few enough to stay in the processor's cache
 _BATCH_BYTES = 128 << 20
 _RESIDENT_THREADS = MULTIPROCESSORS * 2048  # how many can wait for each other, as on a GPU
-_MAX_CONSTANT_BYTES, _MAX_STATIC_SHARED_BYTES = 64 << 10, 48 << 10
 # The larger a module, the less of it is looked at before a launch needs it.
 _DECODE_AT_ONCE_BELOW = 8 << 10
 _READ_AT_ONCE_BELOW = 256 << 10
@@ -40,14 +39,14 @@ def parse(text: str) -> PtxModule:
     In a large module, a mistake inside a kernel may only be found by that kernel's first launch.
     """
     module = PtxModule(text)
-    if sum(each.size for each in module.variables.values() if each.space == Space.CONST) > _MAX_CONSTANT_BYTES:
-        raise InvalidPtx(f"the module has more than {_MAX_CONSTANT_BYTES} bytes of constant memory")
+    if sum(each.size for each in module.variables.values() if each.space == Space.CONST) > MAX_CONSTANT_BYTES:
+        raise InvalidPtx(f"the module has more than {MAX_CONSTANT_BYTES} bytes of constant memory")
     if len(text) < _READ_AT_ONCE_BELOW:
         for function in (*module.kernels.values(), *module.functions.values()):
             check_opcodes(function)
         for name, kernel in module.kernels.items():
-            if module.target.suffix != "a" and kernel.shared_bytes > _MAX_STATIC_SHARED_BYTES:
-                raise InvalidPtx(f"{name} has more than {_MAX_STATIC_SHARED_BYTES} bytes of static shared memory")
+            if module.target.suffix != "a" and kernel.shared_bytes > MAX_STATIC_SHARED_BYTES:
+                raise InvalidPtx(f"{name} has more than {MAX_STATIC_SHARED_BYTES} bytes of static shared memory")
     if len(text) < _DECODE_AT_ONCE_BELOW:
         for kernel in module.kernels.values():
             predecode(kernel)

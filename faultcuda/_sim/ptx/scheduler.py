@@ -20,7 +20,8 @@ from faultcuda._sim.ptx.batch import Batch
 from faultcuda._sim.ptx.body import Statement
 from faultcuda._sim.ptx.errors import KernelFault, ThreadFault
 from faultcuda._sim.ptx.registers import Operation, Register, Registers, RegisterStack
-from faultcuda._sim.ptx.values import WARP_SIZE, NdArray, broadcast, subset
+from faultcuda._sim.ptx.values import NdArray, broadcast, subset
+from faultcuda._sim.sizes import WARP_SIZE
 
 # Where threads are: the `order` of each segment that made a call, outermost first, and then of the next to run.
 Position = tuple[int, ...]

@@ -14,7 +14,6 @@ from faultcuda._sim.ptx.errors import InvalidPtx
 
 NdArray: TypeAlias = Any  # an ndarray whose dtype only the PTX knows
 
-WARP_SIZE = 32
 U8, U16, U32, U64 = (np.dtype(f"u{size}") for size in (1, 2, 4, 8))
 S32, S64, F32, F64 = (np.dtype(code) for code in ("i4", "i8", "f4", "f8"))
 

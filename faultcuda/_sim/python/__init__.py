@@ -9,13 +9,13 @@ from typing import Any
 
 from cuda.bindings import nvrtc
 
-from faultcuda._catalog import bindings, bindings_use_per_thread_stream, signatures
+from faultcuda._catalog import DRIVER, RUNTIME, bindings, bindings_use_per_thread_stream, signatures, status_members
 from faultcuda._errors import Unmodelled
 from faultcuda._sim.cuda12_forms import modelled_function
 from faultcuda._sim.model.images import remember
 from faultcuda._sim.python.arguments import argument_converter, list_checker
 from faultcuda._sim.python.keywords import bind_arguments
-from faultcuda._sim.python.results import BINDING_TYPES, result_converter
+from faultcuda._sim.python.results import result_converter
 from faultcuda._sim.table import perform, with_per_thread_default_stream
 
 # The bindings answer these themselves, without the driver.
@@ -41,7 +41,7 @@ def stand_in(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
     count = len(converters)
     check_lists = list_checker(declared.inputs)
     to_results = result_converter(declared)
-    statuses = {int(status): status for status in BINDING_TYPES["cudaError_t" if function.runtime else "CUresult"]}
+    statuses = status_members(RUNTIME if function.runtime else DRIVER)
     nones = (None,) * len(declared.outputs)
 
     def simulated(*arguments: Any, **keywords: Any) -> tuple[Any, ...]:

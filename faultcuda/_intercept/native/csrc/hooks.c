@@ -1,4 +1,5 @@
 /* A stand-in's entry points. symbols.h, which is generated, lists the SYMBOLS. */
+#include "jumps.h"
 #include "shim.h"
 #include "symbols.h"
 
@@ -6,7 +7,6 @@
 #include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -82,23 +82,12 @@ __attribute__((used)) uint64_t enter(struct call *call, uintptr_t stub) {
     return status;
 }
 
-/* Programs probe for new functions with dlsym, so withdraw a symbol that the library behind does not have. */
-static void withdraw_symbol(void *stub) {
-    Dl_info library;
-    ElfW(Sym) *symbol = NULL;
-    if (!dladdr1(stub, &library, (void **)&symbol, RTLD_DL_SYMENT) || !symbol) return;
-    void *page = (void *)((uintptr_t)&symbol->st_value & -(uintptr_t)getpagesize());
-    if (mprotect(page, 1, PROT_READ | PROT_WRITE)) return;
-    symbol->st_value = 0;
-    mprotect(page, 1, PROT_READ);
-}
-
 __attribute__((constructor)) static void connect_hooks(void) {
     faultcuda_start();
     void *behind = dlopen(DRIVER_LINK, RTLD_LAZY);
     for (size_t i = 0; i < LENGTH(symbols); i++) {
         add_hook(&hooks[i], symbols[i], behind ? dlsym(behind, symbols[i]) : NULL);
-        if (!hooks[i].real) withdraw_symbol(stubs[i]);
+        if (!hooks[i].real) withdraw_symbol(stubs[i]); /* Programs probe for new functions with dlsym. */
     }
     /* A link beside this library has this name too. Once it has been opened, the loader knows the name as ours. */
     dlopen(UNVERSIONED_NAME, RTLD_LAZY | RTLD_NOLOAD);

@@ -1,6 +1,7 @@
 /* Reading a loaded binary, and writing over its code and its tables. */
 #include "jumps.h"
 
+#include <dlfcn.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -110,6 +111,13 @@ void overwrite(void *place, const void *bytes, size_t size) {
     memcpy(place, bytes, size);
     __builtin___clear_cache(start, end);
     set_writable(&binary, start, end, false);
+}
+
+void withdraw_symbol(void *function) {
+    Dl_info unused;
+    ElfW(Sym) *symbol = NULL;
+    if (dladdr1(function, &unused, (void **)&symbol, RTLD_DL_SYMENT) && symbol)
+        overwrite(&symbol->st_value, &(ElfW(Addr)){0}, sizeof symbol->st_value);
 }
 
 static bool holds_function(const ElfW(Rela) *relocation) {

@@ -26,6 +26,9 @@ void write_jumps(const struct dl_phdr_info *, const struct jump *, size_t count)
 /* Write over code or a table of a loaded binary. */
 void overwrite(void *place, const void *bytes, size_t size);
 
+/* Make later look-ups pass over a function's symbol. */
+void withdraw_symbol(void *function);
+
 /* Which of a binary's bound addresses to change: those in a range, if `replacement` returns another for them. */
 struct rebinding {
     uintptr_t start, size;

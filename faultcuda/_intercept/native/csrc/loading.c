@@ -26,13 +26,7 @@ PUBLIC void __monstartup(unsigned long low, unsigned long high) {
     struct dl_phdr_info binary;
     for (size_t index = 1; environ && find_binary(NULL, index, &binary); index++) meet(&binary);
     void *hook = dlsym(dlopen(NULL, RTLD_LAZY), "__gmon_start__"); /* RTLD_DEFAULT would look in this library first. */
-    Dl_info unused;
-    ElfW(Sym) *symbol = NULL;
-    if (hook != __gmon_start__ && find_binary(hook, 0, &binary) && dladdr1(hook, &unused, (void **)&symbol, RTLD_DL_SYMENT) &&
-        symbol && set_writable(&binary, (char *)symbol, (char *)(symbol + 1), true)) {
-        symbol->st_value = 0;
-        set_writable(&binary, (char *)symbol, (char *)(symbol + 1), false);
-    }
+    if (hook && hook != __gmon_start__) withdraw_symbol(hook);
     ((__typeof__(__monstartup) *)dlsym(RTLD_NEXT, "__monstartup"))(low, high);
 }
 

@@ -18,7 +18,7 @@ static bool is_set(const char *variable) { return *(getenv(variable) ?: ""); }
 
 void take_settings(void) {
     STORE(trace->whole_stacks, is_set("FAULTCUDA_WHOLE_STACKS"));
-    inherit_rules(getenv("FAULTCUDA_TRACES"));
+    inherit_rules();
     if (is_set("FAULTCUDA_HOLDS_STREAMS")) faultcuda_hold_streams(true);
 }
 

@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -49,12 +48,10 @@ static __attribute__((noinline)) int run_round(int (*run)(void *), void *session
 
 /* The rules are changed in their file, which the program's children share. */
 int run_rounds(int (*run)(void *), void *session) {
-    int repeats = 0, reruns = 0, file = open_in_folder("rules", O_RDWR);
+    int repeats = 0, reruns = 0;
     sscanf(getenv("FAULTCUDA_ROUNDS") ?: "", "%d %d", &repeats, &reruns);
-    size_t size = lseek(file, 0, SEEK_END);
-    struct rule *rules = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    size_t count = rules == MAP_FAILED ? 0 : size / sizeof *rules;
-    close(file);
+    size_t count;
+    struct rule *rules = map_rules(&count);
 
     note_boundary(0);
     int status = run_round(run, session);

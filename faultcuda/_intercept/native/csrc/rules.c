@@ -82,15 +82,19 @@ static int arm(struct rule *rule, bool shared) {
     return index;
 }
 
-void inherit_rules(const char *folder) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/rules", folder);
-    int file = open(path, O_RDWR | O_CLOEXEC);
-    if (file < 0) return;
+struct rule *map_rules(size_t *count) {
+    int file = open_in_folder("rules", O_RDWR);
     size_t size = lseek(file, 0, SEEK_END);
     struct rule *rules = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    for (size_t i = 0; rules != MAP_FAILED && i < size / sizeof *rules; i++) arm(&rules[i], true);
     close(file);
+    *count = rules == MAP_FAILED ? 0 : size / sizeof *rules;
+    return rules;
+}
+
+void inherit_rules(void) {
+    size_t count;
+    struct rule *rules = map_rules(&count);
+    for (size_t i = 0; i < count; i++) arm(&rules[i], true);
 }
 
 PUBLIC int faultcuda_arm(struct rule *rule) {

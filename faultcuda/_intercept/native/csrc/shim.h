@@ -202,7 +202,8 @@ bool call_soon_in_python(int (*)(void *)); /* On its main thread, between two by
 /* rules.c: which calls fail. */
 
 extern uint64_t rules_armed; /* How many ever were. */
-void inherit_rules(const char *folder);
+struct rule *map_rules(size_t *count); /* Those of the file that a command's processes share. */
+void inherit_rules(void);
 void find_rules_for(struct hook *);
 PUBLIC void faultcuda_exiting(void);
 const struct rule *due_rule(const struct hook *, struct facts *);

@@ -73,19 +73,28 @@ static bool is_entry_point(const char *name) {
     return name[0] == 'c' && starts_with(name, "cuda") && isupper((unsigned char)name[4]);
 }
 
-/* The runtime's major version, or 0 for one that is older than 12, and for a project's own mock of the API. */
+/* What a runtime's entry points say of its age. */
+struct age {
+    bool has_12s_properties, has_thread_functions;
+};
+
+static void note_entry_point(struct age *age, const char *name) {
+    age->has_12s_properties |= !strcmp(name, "cudaGetDeviceProperties_v2");
+    age->has_thread_functions |= !strcmp(name, "cudaThreadExit");
+}
+
+/* 0 for one that is older than 12. */
+static int major_version(struct age age) { return age.has_12s_properties ? 12 : age.has_thread_functions ? 0 : 13; }
+
+/* Also 0 for a project's own mock of the API. */
 static int runtime_version(struct symbols table, bool is_nvidias) {
-    bool has_12s_properties = false, has_thread_functions = false;
+    struct age age = {0};
     for (const ElfW(Sym) *each = table.first; each < table.end; each++) {
         const char *name = function_name(table, each);
-        if (is_entry_point(name)) {
-            has_12s_properties |= !strcmp(name, "cudaGetDeviceProperties_v2");
-            has_thread_functions |= !strcmp(name, "cudaThreadExit");
-        } else if (!is_nvidias) {
-            is_nvidias = starts_with(name, "libcudart_static_") || starts_with(name, "__cudart");
-        }
+        if (is_entry_point(name)) note_entry_point(&age, name);
+        else if (!is_nvidias) is_nvidias = starts_with(name, "libcudart_static_") || starts_with(name, "__cudart");
     }
-    return !is_nvidias ? 0 : has_12s_properties ? 12 : has_thread_functions ? 0 : 13;
+    return is_nvidias ? major_version(age) : 0;
 }
 
 /* Redirecting it. */
@@ -125,11 +134,15 @@ static bool find_loaded(const char *path, struct dl_phdr_info *binary) {
     return loaded && !dlinfo(loaded, RTLD_DI_LINKMAP, &map) && find_binary(map->l_ld, 0, binary);
 }
 
-/* stripped.py has found these in a binary. Each calls a profiler, so none is too short for a jump. */
-PUBLIC void faultcuda_redirect_stripped(const char *path, const char **names, const size_t *offsets, int count, int version) {
+/* stripped.py has found these in a binary. Each calls a profiler, so none is too short for a jump.
+ * Returns the runtime's major version. */
+PUBLIC int faultcuda_redirect_stripped(const char *path, const char **names, const size_t *offsets, int count) {
+    struct age age = {0};
+    for (int i = 0; i < count; i++) note_entry_point(&age, names[i]);
+    const int version = major_version(age);
     void *stand_in = dlopen(own_path(), RTLD_LAZY | RTLD_NOLOAD);
     struct dl_phdr_info binary;
-    if (!find_loaded(path, &binary)) return;
+    if (!version || !find_loaded(path, &binary)) return version;
     struct jump jumps[count];
     size_t used = 0;
     for (int i = 0; i < count; i++)
@@ -137,6 +150,7 @@ PUBLIC void faultcuda_redirect_stripped(const char *path, const char **names, co
             jumps[used].function = (char *)binary.dlpi_addr + offsets[i], jumps[used++].size = ROOM_FOR_A_JUMP;
     write_jumps(&binary, jumps, used);
     dlerror();
+    return version;
 }
 
 static bool falls_back_to_cpu(const char *path) {

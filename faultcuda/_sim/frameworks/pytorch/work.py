@@ -48,10 +48,10 @@ class Place(NamedTuple):
         if not (size := self.size):
             return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=CPU)
         memory = Machine.current.memory
-        block = memory.find(self.address)
-        if block is None:
+        if not (blocks := memory.cover(self.address, size)):
             raise DeviceFault(ILLEGAL_ADDRESS, f"a tensor's address is {memory.explain(self.address)}")
-        if self.address + size > block.base + block.size:
+        block, *further = blocks
+        if further:
             raise Unmodelled("The simulator does not model a tensor across several mappings. Run this on a GPU.")
         if block not in _storages:
             _storages[block] = torch.frombuffer(block.bytes, dtype=torch.uint8).untyped_storage()

@@ -22,7 +22,8 @@ from faultcuda._sim.ptx.operands import Instruction
 from faultcuda._sim.ptx.registers import Registers
 from faultcuda._sim.ptx.rounding import FLOAT_FORMATS, canonical_nans
 from faultcuda._sim.ptx.spaces import Space
-from faultcuda._sim.ptx.values import DTYPES, NUMBERS, U64, WARP_SIZE, NdArray, broadcast, split, subset
+from faultcuda._sim.ptx.values import DTYPES, NUMBERS, U64, NdArray, broadcast, split, subset
+from faultcuda._sim.sizes import WARP_SIZE
 
 
 class AtomicUpdate(NamedTuple):

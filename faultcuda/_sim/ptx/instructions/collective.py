@@ -15,7 +15,8 @@ from faultcuda._sim.ptx.instructions.table import decodes
 from faultcuda._sim.ptx.operands import Instruction
 from faultcuda._sim.ptx.registers import Registers
 from faultcuda._sim.ptx.scheduler import Rendezvous, Segment, ThreadGroup
-from faultcuda._sim.ptx.values import S32, U32, WARP_SIZE, NdArray, bits, broadcast, uniform
+from faultcuda._sim.ptx.values import S32, U32, NdArray, bits, broadcast, uniform
+from faultcuda._sim.sizes import WARP_SIZE
 
 _REDUCTIONS = {**LOGIC, "add": np.add, "min": np.minimum, "max": np.maximum}
 _EVERYONE = np.ones(1, bool)

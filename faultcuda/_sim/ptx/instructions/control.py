@@ -14,9 +14,9 @@ from faultcuda._sim.ptx.scheduler import Segment, Terminator, ThreadGroup, fall_
 from faultcuda._sim.ptx.spaces import WINDOWS, Space
 from faultcuda._sim.ptx.syscalls import SYSCALLS
 from faultcuda._sim.ptx.values import S64, NdArray, uniform
+from faultcuda._sim.sizes import MAX_STACK_BYTES
 
 MAX_CALL_DEPTH = 1024
-MAX_STACK_BYTES = 512 << 10  # a GPU's limit on a thread's local memory
 
 
 def branch_on(condition: Reader) -> Terminator:
