@@ -11,7 +11,7 @@ from itertools import accumulate
 from .calls import Frame
 from .names import plain_name
 
-NATIVE_SUFFIXES = "cuh?|cc?|cpp|cxx|h|hh|hpp|hxx|inl|inc|pyx|pxd|rs"
+NATIVE_SUFFIXES = "cuh?|cc?|cpp|cxx|h|hh|hpp|hxx|inl|pyx|pxd"
 """A pattern for those of source files."""
 
 

@@ -13,7 +13,8 @@ from pathlib import Path
 from faultcuda._errors import UsageError
 from faultcuda._records import NATIVE_SUFFIXES, Frame, extent_of_function, syntax_tree
 
-_NATIVE_SOURCE = re.compile(rf"\.({NATIVE_SUFFIXES})$", re.IGNORECASE)
+# `at=` leaves the last two out, since `Counter.inc` is more likely a method than a file.
+_NATIVE_SOURCE = re.compile(rf"\.({NATIVE_SUFFIXES}|inc|rs)$", re.IGNORECASE)
 _HUNK = re.compile(rb"^@@ \S+ \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 _DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames", "--ignore-cr-at-eol")
 _EVERY_LINE = range(1 << 62)
