@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH)
 test: $(VENV)/installed
 	pytest -n auto --dist loadfile -m 'not slow' --ignore tests/frameworks $(ARGS)
 
-# Whole projects, the docs' examples and the sanitizers.
+# Whole projects, shards, workers, the docs' examples and the sanitizers.
 test-slow: $(VENV)/libraries
 	pytest -n auto --dist loadfile -m slow --ignore tests/frameworks $(ARGS)
 

@@ -88,8 +88,8 @@ The device's other attributes are those of an H200.
 
 ## How it differs from a GPU
 
-The test suite runs 194 probes on the simulator, and requires the answers that were recorded on an H200 or an H100.
-155 are in Python, in `tests/conformance/`, and 39 are in C++, in `tests/cfront/`. These differences are deliberate:
+The test suite runs 196 probes on the simulator, and requires the answers that were recorded on an H200 or an H100.
+157 are in Python, in `tests/conformance/`, and 39 are in C++, in `tests/cfront/`. These differences are deliberate:
 
 | Subject | On the simulator |
 | --- | --- |

@@ -35,6 +35,11 @@ class Function:
         return unversioned(self.name)
 
     @property
+    def is_question(self) -> bool:
+        """Whether it only reads or notes something on the host, and so does not fail in a running program."""
+        return Effect.survives_sticky in self.effects and Effect.may_be_refused not in self.effects
+
+    @property
     def is_poll(self) -> bool:
         """Whether it asks how queued work is getting on. How often a program does so depends on timing."""
         return self.family is None and bool(self.effects & (Effect.synchronizes | Effect.reads_async_error))

@@ -23,6 +23,8 @@ class Effect(Flag):
     """It still works after a sticky error."""
     survives_sticky_if_empty = auto()
     """The same, for a size of zero only."""
+    may_be_refused = auto()
+    """It survives a sticky error, and yet a working device can refuse it for lack of resources."""
     defers_sticky = auto()
     """With a sticky error it reports success, and the error shows at the next call that synchronizes."""
     waits_before_sticky = auto()

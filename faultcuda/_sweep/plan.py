@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from faultcuda._catalog import Effect, describe
+from faultcuda._catalog import describe
 from faultcuda._faults import ONWARD, Fault, default_times
 from faultcuda._judging import Judge
 from faultcuda._records import Attempt, Call, Reached, Result, Verdict, site_key
@@ -72,7 +72,7 @@ def _counts(call: Call, judge: Judge) -> bool:
     if call.is_inside_library:
         return False  # The library's public call stands for it.
     function = describe(call.function)
-    is_question = call.family is None and Effect.survives_sticky in function.effects
+    is_question = call.family is None and function.is_question
     return function.can_fail and not (is_question and judge.is_made_by_a_dependency(call))
 
 

@@ -61,3 +61,8 @@ def test_a_runtime_function_and_the_driver_calls_behind_it_agree():
             facts = {(each.family, each.acquires, each.releases) for each in behind}
             assert facts <= {(function.family, function.acquires, function.releases)}, name
             assert facts or re.search("ExecutionCtx|Graphics|ExternalMemoryGet", name), name
+
+
+def test_a_call_that_takes_resources_is_no_question_though_it_survives_a_sticky_error():
+    names = "cudaGetDevice cublasSetStream cuMemSetAccess cuKernelSetAttribute cuGraphAddKernelNode cudaMemGetInfo"
+    assert [name for name in names.split() if describe(name).is_question] == ["cudaGetDevice", "cublasSetStream"]

@@ -87,7 +87,7 @@ def test_a_warning_filter_may_import_the_framework_before_faultcuda(run_suite, d
     child = run_suite("marked", package, warning_filter, "-k", "rejected or could_serve")
     # On a GPU the driver is then loaded already, so pytest's own process cannot fail its calls, and says so.
     expected = (0, False) if device == "sim" else (1, True)
-    assert (child.status, "start it with `faultcuda run --`" in child.stdout) == expected, child.stdout
+    assert (child.status, "Start the program with `faultcuda run --`" in child.stdout) == expected, child.stdout
     assert "skipped" not in child.stdout
 
 

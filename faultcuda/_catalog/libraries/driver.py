@@ -249,7 +249,11 @@ LIBRARY = Library(
     substitute_errors=_SUBSTITUTE_ERRORS,
     handles=_HANDLES,
     functions=_FUNCTIONS,
-    effects_by_pattern={Effect.survives_sticky: _SURVIVES_STICKY, Effect.queues_work: _QUEUES_WORK},
+    effects_by_pattern={
+        Effect.survives_sticky: _SURVIVES_STICKY,
+        Effect.may_be_refused: "cu(MemSetAccess|KernelSetAttribute)",
+        Effect.queues_work: _QUEUES_WORK,
+    },
     is_redirected=False,
     driver_calls=lambda name: _LINKED_AS.get(name, []),
 )

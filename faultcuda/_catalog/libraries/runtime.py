@@ -217,7 +217,11 @@ LIBRARY = Library(
     errors=CUDA_ERRORS,
     substitute_errors=dict.fromkeys([47, 202, 916], status.UNKNOWN),  # Only the driver has these.
     functions=_FUNCTIONS,
-    effects_by_pattern={Effect.survives_sticky: _SURVIVES_STICKY, Effect.queues_work: _QUEUES_WORK},
+    effects_by_pattern={
+        Effect.survives_sticky: _SURVIVES_STICKY,
+        Effect.may_be_refused: "cudaKernelSetAttribute",
+        Effect.queues_work: _QUEUES_WORK,
+    },
     keeps_last_error=True,
     starts_lazily=True,
     answers_empty_requests=True,
