@@ -1,12 +1,12 @@
 """What several adapters need."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from faultcuda._intercept.native import Native
 from faultcuda._intercept.python import Shim, installed
+from faultcuda._isolation import OWN_CACHE
 
 
 def shims() -> tuple[Shim, Native]:
@@ -40,6 +40,6 @@ def needs_a_gpu(package: str, cause: str) -> str:
 
 def cache_folder(package: str) -> str:
     """Return where to keep kernels that were compiled for the simulator, away from those that a GPU uses."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "faultcuda", package)
+    folder = Path(OWN_CACHE, package)
     folder.mkdir(parents=True, exist_ok=True)
     return str(folder)

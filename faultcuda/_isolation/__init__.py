@@ -1,7 +1,7 @@
 """Running code in another process, so that its crash, its hang or its changes to files cost that run alone."""
 
 from .descriptors import InheritedFiles, open_channels, open_files
-from .file_guard import FileGuard
+from .file_guard import OWN_CACHE, FileGuard
 from .file_lock import FileLock
 from .keeper import Child, Keeper, Launcher
 from .memory_files import open_memory_file
@@ -14,6 +14,7 @@ from .stack_dumps import crashes_in, died_of
 from .workspace import Journal, Workspace
 
 __all__ = [
+    "OWN_CACHE",
     "Child",
     "FileGuard",
     "FileLock",

@@ -23,6 +23,8 @@ from .set_up_files import SetUpFiles
 
 MOST_BYTES_AHEAD = 256 << 20
 """How much content is copied before a trial, in case native code changes it."""
+OWN_CACHE = os.path.realpath(f"{os.environ.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')}/faultcuda")
+"""It holds the kernels that frameworks compile for the simulator."""
 
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _SQLITE_SUFFIXES = ("", "-journal", "-wal", "-shm")
@@ -47,7 +49,7 @@ _EVENTS = frozenset([*_ENTRY_EVENTS, *_CONTENT_EVENTS, *_TEMPORARY_EVENTS])
 
 
 def is_guarded(path: str) -> bool:
-    return not _UNGUARDED.search(path)
+    return not (_UNGUARDED.search(path) or f"{path}/".startswith(f"{OWN_CACHE}/"))
 
 
 class FileGuard:

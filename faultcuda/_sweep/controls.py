@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from faultcuda._catalog.libraries.nvrtc import LIBRARY as NVRTC
 from faultcuda._records import Call, Outcome, Reached, Run
 
 from .runner import Request, Start
@@ -25,7 +26,10 @@ class Control(NamedTuple):
 
 
 def fresh_control(runs: Runs) -> list[Control]:
+    """What a framework has just compiled is now in its cache on disk, where each trial will find it."""
     run = runs.control(Request(start=Start.FRESH))
+    if run.outcome == Outcome.PASSED and any(_compiles_for_a_framework(each.call) for each in run.reached):
+        run = runs.control(Request(start=Start.FRESH))
     return [Control(run, Start.FRESH, run.reached)]
 
 
@@ -97,6 +101,10 @@ def why_not_sweepable(control: Run) -> str:
     cause = control.ending or control.raised or " ".join(control.notes)
     summary = f"without any fault, the isolated run {control.outcome}" + (f" ({cause})" if cause else "")
     return f"{summary}\n{control.ending_details}".strip()
+
+
+def _compiles_for_a_framework(call: Call) -> bool:
+    return call.library is NVRTC and bool(call.vendor_library)
 
 
 def _is_worth_a_process(call: Call) -> bool:

@@ -214,3 +214,10 @@ def test_a_sample_of_pytorch_s_own_operators(tmp_path):
         name: each for name, each in verdicts.items() if each not in ("same", "no sample") and "sparse" not in name
     }
     assert (done.status, len(verdicts) > 50, others) == (0, True, {}), done.stderr
+
+
+@pytest.mark.sim
+def test_a_sweep_plans_no_call_that_only_fills_cupy_s_cache_on_disk(run_suite, tmp_path):
+    child = run_suite("ordinary", "cupy", "--faultcuda-sweep", "-k", "arithmetic", XDG_CACHE_HOME=str(tmp_path))
+    verdicts = {each["verdict"] for each in child.report["coverage"]["sites"]}
+    assert (verdicts, findings(child, kind="not-fired")) == ({"survived"}, []), child.stdout
