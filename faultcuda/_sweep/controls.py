@@ -29,7 +29,8 @@ def fresh_control(runs: Runs) -> list[Control]:
     """What a framework has just compiled is now in its cache on disk, where each trial will find it."""
     run = runs.control(Request(start=Start.FRESH))
     if run.outcome == Outcome.PASSED and any(_compiles_for_a_framework(each.call) for each in run.reached):
-        run = runs.control(Request(start=Start.FRESH))
+        second = runs.control(Request(start=Start.FRESH))
+        run = second if second.outcome == Outcome.PASSED else run  # Only the first can show that it passes once.
     return [Control(run, Start.FRESH, run.reached)]
 
 

@@ -221,3 +221,12 @@ def test_a_sweep_plans_no_call_that_only_fills_cupy_s_cache_on_disk(run_suite, t
     child = run_suite("ordinary", "cupy", "--faultcuda-sweep", "-k", "arithmetic", XDG_CACHE_HOME=str(tmp_path))
     verdicts = {each["verdict"] for each in child.report["coverage"]["sites"]}
     assert (verdicts, findings(child, kind="not-fired")) == ({"survived"}, []), child.stdout
+
+
+@pytest.mark.sim
+def test_a_test_that_compiles_and_passes_only_once_is_reported_as_passed(run_suite, tmp_path):
+    child = run_suite("once", "cupy", "--faultcuda-sweep", MADE=str(tmp_path / "made"), XDG_CACHE_HOME=str(tmp_path))
+    [test] = child.report["tests"]
+    assert (test["outcome"], test["trials"], "passes only once" in test["notes"][-1]) == ("passed", 0, True), (
+        child.stdout
+    )
