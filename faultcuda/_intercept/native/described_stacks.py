@@ -2,7 +2,7 @@
 
 from faultcuda._records import Stack
 
-from .stacks import RawFrame, describe_stack, preload_symbols, shortened, stack_id
+from .stacks import RawFrame, describe_stack, read_symbols, shortened, stack_id
 
 _MOST_KEPT = 8192
 _Key = tuple[str, tuple[RawFrame, ...]]
@@ -18,7 +18,7 @@ def describe_all(calls: list[_Key]) -> list[tuple[Stack, str]]:
         _inherited.clear()
     found = list(map(_known.get, calls))
     new = [each for each, described in zip(calls, found, strict=True) if not described]
-    preload_symbols({frame for _, frames in new for frame in frames})
+    read_symbols({frame for _, frames in new for frame in frames})
     for function, frames in new:
         _known[function, frames] = shortened(describe_stack(frames)), stack_id(function, frames)
     return [described or _known[each] for each, described in zip(calls, found, strict=True)]
@@ -33,4 +33,4 @@ def learn(new: Described) -> None:
     """It also reads the symbols of their binaries, which further stacks are likely to pass through."""
     _known.update(new)
     _inherited.update(new)
-    preload_symbols({frame for _, frames in new for frame in frames})
+    read_symbols({frame for _, frames in new for frame in frames})

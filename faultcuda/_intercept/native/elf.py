@@ -125,4 +125,4 @@ def _sort_functions(table: bytes) -> tuple[Sequence[int], Sequence[int]]:
     columns = np.frombuffer(table, [("_", "u4"), ("info", "u1"), ("__", "V3"), ("start", "u8"), ("size", "u8")])
     indices = np.flatnonzero((columns["size"] > 0) & (columns["info"] & 15 == function))
     indices = indices[columns["start"][indices].argsort(kind="stable")]
-    return columns["start"][indices].tolist(), indices.tolist()
+    return columns["start"][indices].data, indices.data

@@ -57,24 +57,23 @@ def stack_id(function: str, frames: Iterable[RawFrame]) -> str:
     return id_of_stack(function, _kept(frames))
 
 
-def preload_symbols(frames: Iterable[RawFrame]) -> None:
-    """Reading a binary's debug information is slow, so do it once for all of these."""
+def read_symbols(frames: Iterable[RawFrame]) -> dict[str, dict[int, list[SourceLine]]]:
+    """Return the lines in each binary. Reading its debug information is slow, so ask for many frames at once."""
     addresses = defaultdict(list)
     for frame in _kept(frames):
         if not frame.function:
             addresses[frame.path].append(frame.place)
-    for path, places in addresses.items():
-        look_up(path, places)
+    return {path: look_up(path, places) for path, places in addresses.items()}
 
 
 def describe_stack(frames: Sequence[RawFrame]) -> Stack:
-    preload_symbols(frames)
+    lines = read_symbols(frames)
     stack: list[Frame] = []
     for path, place, function in _kept(frames):
         if function:
             stack += make_stack([(path, place, function, _module(path))])
         else:
-            stack += (_native_frame(path, line) for line in look_up(path, [place])[place] if line.function != "_start")
+            stack += (_native_frame(path, line) for line in lines[path][place] if line.function != "_start")
     return _hide_kernel(stack)
 
 

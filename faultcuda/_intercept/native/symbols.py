@@ -49,7 +49,7 @@ def look_up(path: str, addresses: Iterable[int]) -> dict[int, list[SourceLine]]:
             binary, known = _open(path, os.stat(path).st_mtime_ns)
         except (OSError, ValueError):  # It is gone, or is no ELF file.
             return {address: [SourceLine(hex(address))] for address in addresses}
-        if new := set(addresses) - known.keys():
+        if new := set(addresses).difference(known):
             lines = _read_lines(binary, new) if binary.has_lines and which("addr2line") else {}
             for address in new:
                 # addr2line takes seconds over a framework's symbols, and names a neighbour where there is none.
