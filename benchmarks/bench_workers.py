@@ -25,7 +25,8 @@ def seconds_of_trials(log):
 
 
 def measure(folder, jobs, process):
-    log = Path(folder, f"{jobs}.log")
+    log = Path(folder, "log")
+    log.unlink(missing_ok=True)  # A sweep appends to it.
     options = "--faultcuda-device=gpu", "--faultcuda-sweep", f"--faultcuda-jobs={jobs}", f"--faultcuda-log={log}"
     sweep, _, report = run_pytest(folder, *options)
     trials = count_trials(report)

@@ -63,7 +63,7 @@ def warm_and_fresh_controls(runs: Runs, swept_first_uses: set[object]) -> list[C
     new_uses = {_first_use(each.call) for each in made_once(first)} - swept_first_uses
     swept_first_uses |= new_uses
     # The very first run will not do, since it also fills caches on disk.
-    cold = runs.one(Request(start=Start.FRESH)) if new_uses else first
+    cold = _cold_run(runs, first, runs.runner.most_at_once if was_fresh else 1) if new_uses else first
     first_uses = _one_for_each_vendor([each for each in made_once(cold) if _first_use(each.call) in new_uses])
     usual = Control(warm, Start.WARM, warm.reached, tuple(cold.survivors))
     if cold.outcome == Outcome.PASSED:
@@ -102,6 +102,14 @@ def why_not_sweepable(control: Run) -> str:
     cause = control.ending or control.raised or " ".join(control.notes)
     summary = f"without any fault, the isolated run {control.outcome}" + (f" ({cause})" if cause else "")
     return f"{summary}\n{control.ending_details}".strip()
+
+
+def _cold_run(runs: Runs, first: Run, workers: int) -> Run:
+    """Each new worker has to make one. Any of those will do, if all made the calls that the first made alone."""
+    request, stacks = Request(start=Start.FRESH), first.calls_by_stack().keys()
+    copies = runs.together([request] * workers)
+    are_like_it = all(each.outcome == Outcome.PASSED and each.calls_by_stack().keys() == stacks for each in copies)
+    return copies[0] if are_like_it or workers == 1 else runs.one(request)
 
 
 def _compiles_for_a_framework(call: Call) -> bool:

@@ -142,3 +142,39 @@ def test_a_further_worker_that_cannot_start_is_not_tried_again(project, tmp_path
     project.write(lib=LIBRARY, conftest=WITH_A_THREAD, test_it=tests)
     child = project.sweep(JOBS, STARTS=str(starts := tmp_path / "starts"))
     assert (child.only_kinds(), len(starts.read_text())) == ({"leak"}, 5), "pytest, a worker, two spares and one more"
+
+
+@pytest.mark.parametrize("in_company", ["return", "assert False"])
+def test_first_uses_are_planned_from_a_lone_run_if_new_workers_disturb_each_other(project, tmp_path, in_company):
+    tests = f"""
+        import lib
+
+        def start():
+            running = os.environ["RUNNING"]
+            others = os.popen(f"cd {{running}}; touch $$; sleep 0.5; ls | grep -vx $$; sleep 0.5; rm $$").read()
+            if others:
+                {in_company}
+            lib.leaks_at_its_first_use()
+
+        def test_it():
+            if not hasattr(lib, "has_started"):
+                lib.has_started = True
+                start()
+            use_cuda()
+    """
+    project.write(lib=LIBRARY, conftest=WITH_A_THREAD, test_it=tests)
+    (running := tmp_path / "running").mkdir()
+    child = project.sweep(JOBS, RUNNING=str(running))
+    assert "its first uses were not swept" not in child.stdout
+    assert "untried" not in {each["verdict"] for each in child.report["coverage"]["sites"]}
+
+
+def test_the_first_runs_of_further_workers_serve_as_the_control_for_first_uses(logged):
+    tests = """
+def test_it():
+    if not lib.CACHE:
+        note("cold"), time.sleep(1), note("warm")
+    lib.leaks_at_its_first_use(), use_cuda()
+"""
+    log = [each for each in logged(tests, SWEEP, JOBS, "--faultcuda-max-trials=1") if each in ("cold", "warm")]
+    assert " ".join(log) == "cold warm cold cold warm warm cold warm", "one worker, two at once, and the real run"

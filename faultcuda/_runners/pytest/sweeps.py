@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from faultcuda._compat.collector import collector_postponed
 from faultcuda._compat.pytest_internals import is_expected_to_fail, is_skipped
 from faultcuda._errors import FaultcudaError, InternalError, describe_failure
 from faultcuda._errors.log import log
@@ -209,6 +210,7 @@ class Sweeps:
         if obstacle:
             if self._setup.device == "sim":
                 result.notes.append(f"its trials ran in another pytest process, which is slower, since {obstacle}")
+            stack.enter_context(collector_postponed())  # Reading their records sets off many full collections.
             return self._worker_for(item, result, stack)
         seen = self._shares.surveyed.get(item.nodeid)
         if not (seen and seen.sites and self._has_trials(item.nodeid)):

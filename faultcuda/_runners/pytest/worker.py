@@ -99,6 +99,8 @@ class WorkerSession:
             return True
         if self._job.is_spare:
             import_ahead()
+            gc.collect()
+            gc.freeze()  # Or its first trial would wait for a collection of all that it has imported.
         silence(self.config, self._workspace)
         self._can_fork = self.observer.shim.device.name == "sim" and not self._threads.of_the_project()
         self._journal = self._workspace.open_journal()
