@@ -49,6 +49,14 @@ def test_a_spare_becomes_the_next_trial_and_its_death_changes_nothing(project, t
     assert (killing["findings"], killing["coverage"]) == (usual["findings"], usual["coverage"])
 
 
+def test_the_spares_of_several_jobs_change_no_result(project, tmp_path):
+    usual, _ = sweep(project, tmp_path / "usual")
+    project.write(conftest="os.sched_getaffinity = lambda pid: set(range(4))")
+    several, had_spares = sweep(project, tmp_path / "several", "--faultcuda-jobs=2")
+    assert had_spares
+    assert (several["findings"], several["coverage"]) == (usual["findings"], usual["coverage"])
+
+
 def test_there_is_none_under_xdist_whose_workers_have_the_cores(project, tmp_path):
     assert not sweep(project, tmp_path / "log", "-p", "xdist", "-n1")[1]
 
