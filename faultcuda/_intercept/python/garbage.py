@@ -25,6 +25,13 @@ def forget_last_exception() -> None:
         vars(sys).pop(name, None)
 
 
+def collect_old_garbage() -> None:
+    """Call it before a run. Freed during one, such garbage would make up for what the run leaves in a pool."""
+    forget_last_exception()
+    gc.unfreeze()
+    gc.collect()
+
+
 def drop_harness_references(is_test_code: Callable[[CodeType], bool]) -> None:
     """A traceback and the frames that hold it form a cycle, and a captured log record or warning can hold one too."""
     forget_last_exception()

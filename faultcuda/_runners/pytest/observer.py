@@ -1,10 +1,11 @@
 """The shim's watch around the phases of a test."""
 
 import gc
+import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from faultcuda._compat import pytest_internals
 from faultcuda._compat.pluggy_internals import hook_dispatcher
 from faultcuda._faults import Condition, Fault
 from faultcuda._frameworks import adapt_on_import
-from faultcuda._intercept.python import Shim, Watch
+from faultcuda._intercept.python import Shim, Watch, collect_old_garbage
 from faultcuda._judging import empty_pools
 from faultcuda._options import Options
 from faultcuda._records import Outcome, Raised, Run
@@ -78,6 +79,8 @@ class Observer:
     ) -> Iterator[Observation]:
         """A sweep's faults are armed from the set-up on, and a marker's from the body."""
         whole_stacks |= trial_faults is not None or self._names_caches
+        if settings.specs:
+            self.collect_if_pools_are_in_use()
         watch = Watch(self.shim, partial(empty_pools, self._hooks), journal, whole_stacks)
         self.current = observation = Observation(watch, settings, caches)
         try:
@@ -93,6 +96,18 @@ class Observer:
                 watch.close()
             if trial_faults is None:  # A trial's rerun has to meet what the trial left.
                 self.shim.device.recover()
+
+    def collect_if_pools_are_in_use(self) -> None:
+        """A full collection takes long, so it is made only if old garbage could hide a leak."""
+        with suppress(Exception):  # The watch reports an adapter that fails.
+            if any(self.shim.aside(partial(empty_pools, self._hooks)).values()):
+                collect_old_garbage()
+
+    def collect_if_pools_may_exist(self) -> None:
+        """Before a fork. To ask the pools would empty them, which the test's real run could notice."""
+        has_plugins_pool = len(self._hooks.hook.faultcuda_empty_pools.get_hookimpls()) > 1
+        if has_plugins_pool or any(package in sys.modules for package in adapters(self._hooks)):
+            collect_old_garbage()
 
     def inspector(self) -> Inspector:
         assert self.current

@@ -86,6 +86,7 @@ def run_trial(
 
     # Formatting a traceback would take longer than all the rest.
     with pytest_internals.without_tracebacks(item):
+        gc.collect()
         gc.freeze()  # Each collection then skips the objects that were there before the test.
         with line_coverage.measuring(request.label, workspace.folder), hearing_messages(workspace.output, journal):
             survivors = observe(faults, journal, request.caches).survivors

@@ -147,7 +147,7 @@ class WorkerSession:
             set_up_shared_fixtures(item)
             self._guard.set_up_files, self._last = None, item
             self._guard.next_trial(open_files())
-        gc.collect()
+            self.observer.collect_if_pools_are_in_use()
         run_trial(item, items.read_marks(item, []), self.observer, request, self._workspace, self._journal)
 
     def _run_in_fork(self, item: pytest.Item, request: Request) -> None:
