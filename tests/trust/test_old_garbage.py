@@ -31,6 +31,7 @@ def cleans_up():
 def faultcuda_empty_pools(): return {"the pool": Block.in_use}
 """
 GARBAGE = {
+    "an import": "in_an_old_cycle()",
     "an earlier test's fixture": """
 class TestEarlier:
     @pytest.fixture(scope="class")

@@ -54,7 +54,6 @@ class Forks:
     def keeper(self) -> Keeper:
         import_module("faultcuda._sim.ptx")
         import_ahead()
-        self.observer.collect_if_pools_may_exist()
         # Collecting the young objects keeps Python from ever starting a whole collection by itself.
         gc.collect(2 if gc.get_count()[2] >= _YOUNG_COLLECTIONS else 1)
         return Keeper(self._start, self._after_parent)

@@ -243,6 +243,7 @@ class Sweeps:
         from .forks import ForkRunner, Forks
         from .trials import run_once
 
+        self._observer.collect_if_pools_may_exist()
         home, guard = self._fork_workspace
         stack.callback(_take_notes, guard, result)
 

@@ -152,6 +152,9 @@ class WorkerSession:
 
     def _run_in_fork(self, item: pytest.Item, request: Request) -> None:
         """Fork before any fixture is set up, so that each trial has its own threads, pipes and sockets."""
+        if item is not self._last:
+            self.observer.collect_if_pools_may_exist()
+            self._last = item
         files = InheritedFiles((), self._locks)
 
         def before_trial() -> None:
