@@ -30,7 +30,7 @@ def test_python(gpu, folder, blamed):
         "held.py::test_refill[False]": {"uploaded", "finished"},
         "held.py::test_read[False]": {"downloaded", "read"},
     }
-    assert "2 failed, 3 passed" in done.stdout
+    assert "2 failed, 4 passed" in done.stdout
 
 
 def test_python_with_no_native_shim(gpu, folder):
@@ -41,7 +41,7 @@ def test_python_with_no_native_shim(gpu, folder):
         "held.py::test_refill[False]",
         "held.py::test_read[False]",
     ]
-    assert "2 failed, 3 passed" in done.stdout
+    assert "2 failed, 4 passed" in done.stdout
 
 
 @pytest.mark.sim

@@ -7,7 +7,7 @@ import ctypes
 import time
 from contextlib import AbstractContextManager
 
-from faultcuda._catalog import Effect
+from faultcuda._catalog import DRIVER, Effect
 from faultcuda._faults import Condition
 
 from .arguments import Args, stream_handle
@@ -30,19 +30,26 @@ class _Holder:
         self._shim = shim
         self._held: list[CallPath] = []
         self._until = 0.0
-        # A Python function would need the GIL, which a thread that waits for the stream may have.
-        self._sleep = ctypes.cast(ctypes.CDLL(None).usleep, ctypes.c_void_p).value
 
     def before(self, hook: Hook, site: CallPath, args: Args) -> None:
         if Effect.queues_work not in hook.function.effects or self._shim.captures or time.monotonic() < self._until:
             return
         if len(self._held) >= _MOST_HOLDS or self._held.count(site) >= _MOST_HOLDS_FOR_A_SITE:
             return
-        stream, device = _stream_of(hook, args), self._shim.device
-        if stream is not None and not device.is_capturing(stream):
-            device.ask("cuLaunchHostFunc", stream, self._sleep, _PAUSE_MICROSECONDS)
+        stream = _stream_of(hook, args)
+        if stream is not None and not self._shim.device.is_capturing(stream):
+            self._until = time.monotonic() + _PAUSE_MICROSECONDS / 1e6  # First, so that it cannot outlast the hold.
             self._held.append(site)
-            self._until = time.monotonic() + _PAUSE_MICROSECONDS / 1e6
+            _queue_pause(stream)
+
+
+def _queue_pause(stream: int) -> None:
+    """Not through cuda.bindings, which keeps the GIL while any host function runs.
+
+    The program would then be held along with its stream, or hang if it had the GIL as it waited for the stream.
+    """
+    launch, sleep = ctypes.CDLL(DRIVER.file_names[0]).cuLaunchHostFunc, ctypes.CDLL(None).usleep
+    launch(ctypes.c_void_p(stream), sleep, ctypes.c_void_p(_PAUSE_MICROSECONDS))
 
 
 def _stream_of(hook: Hook, args: Args) -> int | None:

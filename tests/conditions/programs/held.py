@@ -1,6 +1,7 @@
 """Transfers through the driver, each with its wait or without."""
 
 import ctypes
+import time
 
 import pytest
 from cuda.bindings import driver as cu
@@ -48,7 +49,17 @@ def test_read(parts, waits):
     ok(cu.cuMemcpyDtoHAsync(pinned, device, SIZE, stream))  # downloaded
     if waits:
         ok(cu.cuStreamSynchronize(stream))
+    time.sleep(0.002)  # A hold that took the GIL now would keep this thread back too.
     assert ctypes.string_at(pinned, 1) == b"\5"  # read
+
+
+@inject(streams="late")
+def test_a_wait_that_keeps_the_gil(parts):
+    stream, _, device = parts
+    wait = ctypes.PyDLL("libcuda.so.1").cuStreamSynchronize
+    for _ in range(4):
+        ok(cu.cuMemsetD8Async(device, 1, SIZE, stream))
+        assert wait(ctypes.c_void_p(int(stream))) == 0
 
 
 @inject(streams="late")
