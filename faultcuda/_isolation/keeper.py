@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _END, _CLOSE = "end", "close"
 _LONGEST_POLL = 3600
+_PATIENCE = 2
 _SIGSET_BYTES = 128
 # coverage.py may have replaced `os._exit`, and would be killed half way through saving its data.
 _leave: Callable[[int], NoReturn] = ctypes.PyDLL(None)._exit
@@ -182,6 +183,10 @@ class Child:
     def end(self) -> None:
         """Kill it and all that it started."""
         self._keeper.connection.send(_END)
+        if self.exit_code is None and not self._keeper.connection.poll(_PATIENCE):
+            # The keeper may be forking a spare, in a native handler that waits for a lock of this child's.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
         while self._keeper.receive() != _END:
             pass
         with suppress(BlockingIOError):

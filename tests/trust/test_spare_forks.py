@@ -72,7 +72,7 @@ SPOOL = """
         if os.environ["HANDLER"] == "python":
             os.register_at_fork(after_in_child=begin)
         else:
-            ctypes.CDLL("./spool.so").spool_in(bytes(folder))
+            ctypes.CDLL("./handlers.so").spool_in(bytes(folder))
         return folder
 
     def test_it(spool):
@@ -90,14 +90,46 @@ NATIVE_SPOOL = """
 """
 
 
+def build_handlers(project, source):
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", project.root / "handlers.so"]
+    subprocess.run(command, input=source, text=True, check=True)
+
+
 @pytest.mark.parametrize("handler", ["python", "native"])
 def test_what_a_handler_of_forks_makes_is_not_undone_with_the_trial_before(project, handler):
     leaks = "def leaks(): [rt.cudaFree(each) for each in (check(rt.cudaMalloc(8)), check(rt.cudaMalloc(8)))]"
     project.write(lib=leaks, test_it=SPOOL)
-    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", project.root / "spool.so"]
-    subprocess.run(command, input=NATIVE_SPOOL, text=True, check=True)
+    build_handlers(project, NATIVE_SPOOL)
     child = project.sweep(HANDLER=handler)
     assert (child.only_kinds(), findings(child, kind="not-fired")) == ({"leak"}, []), child.stdout
+
+
+NATIVE_LOCK = """
+    #include <fcntl.h>
+    #include <sys/file.h>
+    #include <pthread.h>
+    #include <unistd.h>
+    static void await_lock(void) {
+        int file = open("pytest.ini", O_RDONLY);
+        usleep(50000), flock(file, LOCK_EX), close(file);
+    }
+    void watch_forks(void) { pthread_atfork(await_lock, 0, 0); }
+"""
+
+
+def test_a_native_handler_that_waits_for_a_hung_trial_does_not_hang_the_sweep(project):
+    tests = """
+        import ctypes, fcntl
+        ctypes.CDLL("./handlers.so").watch_forks()
+
+        def test_it():
+            with open("pytest.ini") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                if rt.cudaDeviceSynchronize()[0]:
+                    time.sleep(1000)
+    """
+    build_handlers(project, NATIVE_LOCK)
+    assert project.write(test_it=tests).sweep("--faultcuda-timeout=1").only_kinds() == {"hang"}
 
 
 @pytest.mark.parametrize("when", ["before", "after_in_parent", "after_in_child"])
