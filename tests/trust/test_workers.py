@@ -1,5 +1,7 @@
 """`jobs` where trials run in workers, as on a GPU."""
 
+from pathlib import Path
+
 import pytest
 from children import WITH_A_THREAD, errors
 
@@ -56,6 +58,29 @@ def test_spares_import_while_a_trial_runs_and_none_is_killed_in_its_imports(logg
     assert log[:4] == ["importing", "imported"] * 2, "pytest and the first worker import alone"
     assert ["importing"] * 2 in [log[start : start + 2] for start in range(len(log))]
     assert log.count("importing") == log.count("imported")
+
+
+def test_an_interrupt_does_not_wait_for_spares_that_are_stuck_in_their_imports(project, tmp_path):
+    tests = """
+        import signal
+        STARTS = os.environ["STARTS"]
+        os.system(f"echo {os.getpid()} >> {STARTS}")
+        if len(open(STARTS).readlines()) > 2:
+            time.sleep(1000)
+
+        def test_it():
+            use_cuda()
+            if os.getpid() != int(open(STARTS).readline()):
+                while len(starts := open(STARTS).readlines()) < 4:
+                    time.sleep(0.01)
+                os.kill(int(starts[0]), signal.SIGINT)
+                time.sleep(1000)
+    """
+    starts = tmp_path / "starts"
+    project.write(conftest=WITH_A_THREAD, test_it=tests)
+    child = project.sweep(JOBS, "--faultcuda-timeout=100", STARTS=str(starts))
+    assert (child.status, child.report["interrupted"]) == (pytest.ExitCode.INTERRUPTED, True), child.stdout
+    assert [Path("/proc", pid).exists() for pid in starts.read_text().split()] == [False] * 4
 
 
 def test_there_are_no_spares_if_an_import_changes_a_file(project, logged):
