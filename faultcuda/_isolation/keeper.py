@@ -183,7 +183,7 @@ class Child:
     def end(self) -> None:
         """Kill it and all that it started."""
         self._keeper.connection.send(_END)
-        if self.exit_code is None and not self._keeper.connection.poll(_PATIENCE):
+        if not self._keeper.connection.poll(_PATIENCE) and self.pid in self._keeper.processes():
             # The keeper may be forking a spare, in a native handler that waits for a lock of this child's.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)
